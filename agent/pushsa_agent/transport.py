@@ -1,0 +1,235 @@
+"""The ZeroMQ side of a process: the `Network` that real roles talk through."""
+
+import logging
+import socket as sockets
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import zmq
+from zmq.utils.monitor import recv_monitor_message
+
+from pushsa_agent import addresses, wire
+from pushsa_agent.members import COLLECTOR, COORDINATOR, ORACLE, label
+from pushsa_agent.messages import Message, Pulse
+from pushsa_agent.ports import LinkError, Timing
+from pushsa_agent.secure import Keys, SecureSockets, Socket, reserve_descriptors
+
+log = logging.getLogger("pushsa")
+
+# A blocking read of the one busy socket is far cheaper than a poll of all; this bounds it.
+NEIGHBOUR_WAIT_S = 0.02
+_TOPIC_BYTES = 4
+_LOSSY_QUEUE = 64
+_MAX_BATCH = 256
+_NOBLOCK = int(zmq.NOBLOCK)
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """What every process of a run knows."""
+
+    agent_names: list[str]
+    experiment_digest: str
+    timing: Timing
+    max_frame_bytes: int
+    max_neighbours: int
+    lossy: bool
+
+    def descriptors(self, member: int) -> int:
+        """How many open files a process needs, with room for connections that are closing."""
+        return 48 + (4 * self.max_neighbours if member >= 0 else 3 * len(self.agent_names))
+
+
+@dataclass(frozen=True)
+class Seat:
+    """What one process alone knows."""
+
+    member: int
+    keys: Keys
+    coordinator: str
+    listen: str = ""
+    advertise: str = ""
+    schedule_port: int = 0
+    listener_fd: int | None = None  # a launcher's socket, which outlives a coordinator
+    restarts: int = 0
+    data_digest: str = ""
+
+
+class Transport:
+    def __init__(self, cluster: Cluster, seat: Seat, incarnation: str, own_host: str) -> None:
+        reserve_descriptors(needed := cluster.descriptors(seat.member))
+        self.handshakes_failed = 0  # with the coordinator, since the last that worked
+        self._cluster = cluster
+        self._seat = seat
+        self._secure = SecureSockets(seat.keys, cluster.max_frame_bytes, needed)
+        self._poller = zmq.Poller()
+        self._poller.register(self._secure.gate, zmq.POLLIN)
+        self._outlets: dict[int, Socket] = {}
+        self._publishers: dict[Socket, int] = {}
+        self._complaints: set[tuple[int, type]] = set()
+        self._monitor: Socket | None = None
+        try:
+            self.address = self._open(incarnation, own_host)
+        except BaseException:
+            self.close()
+            raise
+
+    def _open(self, incarnation: str, own_host: str) -> str:
+        seat = self._seat
+        host, port = addresses.split(seat.listen)
+        public_host, public_port = addresses.split(seat.advertise)
+        host = addresses.resolve(host or (addresses.ANY_HOST if public_host else own_host))
+        publishes = seat.member in (COORDINATOR, ORACLE)
+        self._inlet = self._secure.server(zmq.PUB if publishes else zmq.PULL)
+        if not publishes:
+            self._inlet.rcvtimeo = int(NEIGHBOUR_WAIT_S * 1000)
+            self._poller.register(self._inlet, zmq.POLLIN)
+
+        if seat.member == COORDINATOR:
+            self._control = self._secure.server(zmq.ROUTER)
+            self._control.router_handover = True  # a process that reconnects keeps its name
+            port = port or addresses.split(seat.coordinator)[1]
+            _bind(self._control, host, port, seat.listener_fd)
+            port = seat.schedule_port
+        else:
+            self._control = self._dial_coordinator(incarnation)
+        self._poller.register(self._control, zmq.POLLIN)
+        port = _bind(self._inlet, host, port or public_port)
+        reachable = own_host if host == addresses.ANY_HOST else host
+        return f"{public_host or reachable}:{public_port or port}"
+
+    def _dial_coordinator(self, incarnation: str) -> Socket:
+        control = self._secure.client(zmq.DEALER, COORDINATOR)
+        control.routing_id = incarnation.encode()
+        control.linger = 500  # ms, for the last heartbeat
+        self._monitor = control.get_monitor_socket(
+            zmq.EVENT_HANDSHAKE_SUCCEEDED
+            | zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
+            | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
+            | zmq.EVENT_HANDSHAKE_FAILED_AUTH
+        )
+        self._poller.register(self._monitor, zmq.POLLIN)
+        # By name, which ZeroMQ resolves anew each time: a restarted container may have moved.
+        control.connect("tcp://{}:{}".format(*addresses.split(self._seat.coordinator)))
+        self._outlets[COORDINATOR] = control
+        return control
+
+    def send(self, members: Iterable[int], message: Message) -> None:
+        frame = wire.encode(message)
+        for member in members:
+            try:  # noqa: SIM105 (suppress costs a microsecond in every round)
+                self._outlets[member].send(frame, _NOBLOCK)
+            except zmq.Again:
+                pass  # a lost message like any other
+
+    def publish(self, topic: int, message: Message) -> None:
+        self._inlet.send(_prefix(topic) + wire.encode(message))
+
+    def reply(self, incarnation: str, message: Message) -> None:
+        self._control.send_multipart([incarnation.encode(), wire.encode(message)])
+
+    def connect(self, member: int, address: str) -> None:
+        endpoint = self._endpoint(member, address)
+        self._outlets[member] = socket = self._secure.client(zmq.PUSH, member)
+        if self._cluster.lossy and member != COLLECTOR:
+            socket.sndhwm = _LOSSY_QUEUE
+            # After a partition, dial again rather than wait out TCP's backoff.
+            socket.tcp_maxrt = socket.connect_timeout = 3000
+            socket.handshake_ivl = 5000
+        socket.connect(endpoint)
+
+    def subscribe(self, member: int, address: str, topic: int) -> None:
+        endpoint = self._endpoint(member, address)
+        socket = self._secure.client(zmq.SUB, member)
+        socket.subscribe(_prefix(topic))
+        socket.connect(endpoint)
+        self._publishers[socket] = member
+        self._poller.register(socket, zmq.POLLIN)
+
+    def _endpoint(self, member: int, address: str) -> str:
+        try:
+            host, port = addresses.split(address)
+            host = addresses.resolve(host or addresses.split(self._seat.coordinator)[0])
+        except LinkError as error:
+            raise LinkError(f"{self._label(member)} at {address}: {error}") from None
+        return f"tcp://{host}:{port}"
+
+    def disconnect(self) -> None:
+        for member in self._outlets.keys() - {COORDINATOR}:
+            self._outlets.pop(member).close()
+        while self._publishers:
+            socket, _ = self._publishers.popitem()
+            self._poller.unregister(socket)
+            socket.close()
+
+    def receive_from_neighbour(self) -> tuple[int, Message] | None:
+        """The next message on the agent's own socket, if one comes within NEIGHBOUR_WAIT_S."""
+        try:
+            frame = self._inlet.recv(0, False)
+        except zmq.Again:
+            return None
+        return self._decode(int(frame.get("User-Id")), frame.bytes)  # type: ignore[arg-type]
+
+    def receive(self, timeout_s: float) -> Iterator[tuple[int, Message]]:
+        """The messages that are waiting on any socket, or that come first."""
+        for socket, _ in self._poller.poll(timeout_s * 1000 + 0.999 if timeout_s > 0 else 0):
+            if socket is self._secure.gate:
+                self._secure.answer_handshake()
+            elif socket is self._monitor:
+                worked = recv_monitor_message(socket)["event"] == zmq.EVENT_HANDSHAKE_SUCCEEDED
+                self.handshakes_failed = 0 if worked else self.handshakes_failed + 1
+            else:
+                with suppress(zmq.Again):
+                    for _ in range(_MAX_BATCH):
+                        if not socket.closed and (received := self._read(socket)):
+                            yield received
+
+    def _read(self, socket: Socket) -> tuple[int, Message] | None:
+        frames = socket.recv_multipart(_NOBLOCK, copy=False)
+        frame = frames[-1]
+        if socket in self._publishers:
+            return self._decode(self._publishers[socket], frame.bytes[_TOPIC_BYTES:])
+        if socket is self._outlets.get(COORDINATOR):
+            return self._decode(COORDINATOR, frame.bytes)
+        sender = int(frame.get("User-Id"))  # type: ignore[arg-type]
+        received = self._decode(sender, frame.bytes)
+        if received is None and socket is self._control:
+            # Any answer shows the sender this side's protocol version.
+            socket.send_multipart([frames[0], wire.encode(Pulse())])
+        return received
+
+    def _decode(self, sender: int, frame: bytes) -> tuple[int, Message] | None:
+        try:
+            return sender, wire.decode(frame)
+        except wire.WireError as error:
+            if sender == COORDINATOR and isinstance(error, wire.VersionError):
+                raise LinkError(f"The coordinator refused this process: {error}.") from None
+            if (sender, type(error)) not in self._complaints:
+                self._complaints.add((sender, type(error)))
+                log.warning("Refused a message from %s: %s.", self._label(sender), error)
+            return None
+
+    def _label(self, member: int) -> str:
+        return label(member, self._cluster.agent_names)
+
+    def close(self) -> None:
+        self._secure.close()
+
+
+def _prefix(topic: int) -> bytes:
+    return topic.to_bytes(_TOPIC_BYTES, "big", signed=True)
+
+
+def _bind(socket: Socket, host: str, port: int, listener_fd: int | None = None) -> int:
+    """Listen, and return the port, which the system picks when given 0."""
+    if listener_fd is not None:
+        socket.set(zmq.USE_FD, sockets.dup(listener_fd))
+    try:
+        socket.bind(f"tcp://{host}:{port or '*'}")
+    except zmq.ZMQError as error:
+        raise LinkError(
+            f"Cannot listen on {host}:{port} ({zmq.strerror(error.errno)}). Is this process "
+            "already running? Otherwise give --listen an address of this machine and a free port."
+        ) from None
+    return addresses.split(socket.getsockopt_string(zmq.LAST_ENDPOINT))[1]
