@@ -1,0 +1,1 @@
+"""The coordinator, oracle and collector of a pushsa cluster, and the launchers."""
