@@ -1,0 +1,3 @@
+from pushsa.cli.app import main
+
+main()

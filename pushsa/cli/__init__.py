@@ -1,0 +1,1 @@
+"""The `pushsa` command."""

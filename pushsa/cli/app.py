@@ -1,0 +1,80 @@
+"""The command line. Each command imports what it needs when it runs, so --help is quick."""
+
+import functools
+import sys
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import Annotated, Any
+
+import typer
+
+from pushsa.cli import checking, deploying, predicting, runs, studies
+from pushsa.errors import PushsaError
+
+INTERRUPTED = 130
+_PANELS = (
+    ("Run", runs),
+    ("Study", studies),
+    ("Before a run", checking),
+    ("Before a run", predicting),
+    ("Many machines", deploying),
+)
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+    epilog="Start with: pushsa run frozenlake",
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"pushsa {version('pushsa')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    _: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """Distributed linear stochastic approximation over changing directed graphs.
+
+    Exit codes: 0 finished, 2 bad input, 3 diverged, 4 the cluster failed, 130 interrupted.
+    """
+    from pushsa.console import log_to_terminal
+
+    log_to_terminal()
+
+
+def _with_exit_codes(command: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(command)
+    def guarded(*args: Any, **kwargs: Any) -> None:
+        try:
+            command(*args, **kwargs)
+        except PushsaError as error:
+            print(f"pushsa: {error}", file=sys.stderr)
+            raise typer.Exit(error.exit_code) from None
+        except KeyboardInterrupt as interrupt:
+            print(f"pushsa: {str(interrupt) or 'Interrupted.'}", file=sys.stderr)
+            raise typer.Exit(INTERRUPTED) from None
+
+    return guarded
+
+
+for _panel, _module in _PANELS:
+    for _command in _module.commands.registered_commands:
+        assert _command.callback
+        app.command(epilog=_command.epilog, rich_help_panel=_panel)(
+            _with_exit_codes(_command.callback)
+        )
+
+
+def main() -> None:
+    app(prog_name="pushsa")

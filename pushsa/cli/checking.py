@@ -1,0 +1,5 @@
+"""The command that checks an experiment."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""The commands that predict the error."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""The commands that compare runs."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,112 @@
+"""A plan as jobs for the processes of a cluster, with every size worked out beforehand."""
+
+from functools import cached_property
+
+import numpy as np
+
+from pushsa import limits
+from pushsa.errors import InputError
+from pushsa.plan import Plan
+from pushsa_agent.ports import LinkError, Timing
+from pushsa_agent.transport import Cluster
+from pushsa_coordinator.interfaces import Store
+from pushsa_coordinator.jobs import Jobs
+from pushsa_coordinator.local import reserve_for
+from pushsa_coordinator.oracle import OracleJob
+from pushsa_coordinator.pacing import MAX_BLOCK_ROUNDS, CoordinatorJob
+
+_BLOCK_BYTES = 2**20  # of samples or of schedule, for one agent
+_QUEUE_BYTES = 2**23  # of one neighbour's messages in a block
+_ARC_BYTES = 20
+_AGENT_BYTES = 10e6
+_USE_SIMULATOR = "Use --on simulator."
+
+
+class ClusterPlan:
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._setting = plan, plan.setting
+        self._spec = plan.setting.experiment.cluster
+
+    @cached_property
+    def _neighbours(self) -> tuple[int, int]:
+        """Distinct arcs: the most at one agent, in or out, and in all."""
+        union, agents = self._setting.network.union, self._setting.agents
+        if union is None:
+            return agents - 1, agents * (agents - 1)
+        ins, outs = np.bincount(union.target) - 1, np.bincount(union.source) - 1
+        most = ins + outs if self._setting.faults else np.maximum(ins, outs)
+        return int(most.max()), len(union.source) - agents
+
+    @cached_property
+    def _message_bytes(self) -> int:
+        if self._setting.has_builtin_rule:
+            return 8 * self._setting.experiment.replicas * (self._setting.dimension + 1)
+        theta = np.zeros((self._setting.experiment.replicas, self._setting.dimension))
+        return max(theta.nbytes, self._setting.rule.start(theta).nbytes)
+
+    @property
+    def _sample_bytes(self) -> int:
+        return self._setting.experiment.replicas * self._setting.problem.sample_bytes
+
+    def cluster(self, experiment_digest: str = "") -> Cluster:
+        setting, spec, neighbours = self._setting, self._spec, self._neighbours[0]
+        limits.require_at_most(
+            "neighbours of one agent", neighbours, limits.NEIGHBOURS, _USE_SIMULATOR
+        )
+        paths = setting.agents if setting.problem.own_samples else 1
+        largest = max(
+            (6 + (neighbours if setting.faults else 0)) * self._message_bytes,  # a report
+            paths * (self._sample_bytes + 32 * setting.experiment.replicas),  # a source's position
+        )
+        limits.require_at_most(
+            "bytes in a message", largest, limits.MESSAGE_BYTES, "Use fewer replicas."
+        )
+        liveness_s = min(spec.liveness_s, spec.timeout_s)
+        timing = Timing(min(0.5, liveness_s / 5), liveness_s, spec.timeout_s, spec.join_timeout_s)
+        max_frame_bytes = 4 * _BLOCK_BYTES + largest + 1024 * setting.agents
+        names, is_lossy = setting.network.names, setting.faults is not None
+        return Cluster(names, experiment_digest, timing, max_frame_bytes, neighbours, is_lossy)
+
+    def coordinator_job(self) -> CoordinatorJob:
+        plan, setting, spec = self._plan, self._setting, self._spec
+        arcs = min(2 * self._neighbours[0] + 1, setting.network.new_arcs_per_round)
+        fitting = min(
+            _BLOCK_BYTES / (24 + _ARC_BYTES * arcs),
+            _QUEUE_BYTES / self._message_bytes,
+            8 * _BLOCK_BYTES / self._sample_bytes,
+            2 * _BLOCK_BYTES / max(1, setting.network.new_arcs_per_round),
+        )
+        return CoordinatorJob(
+            rounds=setting.experiment.rounds,
+            schedule=setting.schedule,
+            steps=plan.steps,
+            records=plan.records,
+            max_block_rounds=max(1, min(int(fitting), spec.block_rounds or MAX_BLOCK_ROUNDS)),
+            checkpoint_s=spec.checkpoint_s,
+            checkpoint_rounds=spec.checkpoint_rounds,
+            two_way=setting.faults is not None,
+        )
+
+    def oracle_job(self) -> OracleJob:
+        own_samples = self._setting.problem.own_samples
+        paths = self._setting.agents if own_samples else 1
+        fitting = min(_BLOCK_BYTES, 16 * _BLOCK_BYTES // paths) // self._sample_bytes
+        return OracleJob(self._plan.source(), own_samples, max(1, fitting))
+
+    def jobs(self, store: Store) -> Jobs:
+        parts = self.coordinator_job(), self.oracle_job(), store, self._plan.agent_job()
+        return Jobs(self.cluster(), *parts, self._spec.restarts)
+
+    def require_room_here(self) -> None:
+        """Refuse a cluster that this one machine cannot hold."""
+        agents, (_, arcs) = self._setting.agents, self._neighbours
+        limits.require_at_most("agents on one machine", agents, limits.PROCESSES, _USE_SIMULATOR)
+        limits.require_at_most(
+            "distinct arcs on one machine", arcs, limits.LOCAL_ARCS, _USE_SIMULATOR
+        )
+        needed = agents * (_AGENT_BYTES + 16 * self._message_bytes) + 4 * arcs * self._message_bytes
+        limits.require_memory(f"{agents:,} agent processes", needed, _USE_SIMULATOR)
+        try:
+            reserve_for(self.cluster())
+        except LinkError as error:
+            raise InputError(str(error)) from None

@@ -1,0 +1,20 @@
+"""The terminal. Users' text is never read as markup."""
+
+import logging
+
+from rich.console import Console
+
+output = Console(markup=False, highlight=False, emoji=False)
+errors = Console(markup=False, highlight=False, emoji=False, stderr=True)
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        style = "yellow" if record.levelno >= logging.WARNING else ""
+        errors.print(record.getMessage(), style=style, soft_wrap=True)
+
+
+def log_to_terminal() -> None:
+    logger = logging.getLogger("pushsa")
+    logger.setLevel(logging.INFO)
+    logger.handlers, logger.propagate = [_Handler()], False

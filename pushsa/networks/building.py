@@ -1,0 +1,61 @@
+"""From the [network] table to a network whose nodes are matched with the problem's agents."""
+
+import math
+
+from pushsa.errors import InputError, blaming, listing
+from pushsa.experiments.code import resolve
+from pushsa.experiments.schema import Experiment
+from pushsa.networks import reading
+from pushsa.networks.builtin import builtin
+from pushsa.networks.links import Links
+from pushsa.networks.network import Network
+from pushsa.problems.problem import Problem, numbered
+from pushsa.readers.arrays import origin_of
+
+
+def read_links(experiment: Experiment) -> Links | None:
+    """None for a built-in network, which takes its size from the problem."""
+    spec = experiment.network
+    if spec.kind:
+        return None
+    if spec.function is not None:
+        function = resolve(spec.function, experiment.code, "network.function")
+        period = spec.period or math.ceil(experiment.rounds / spec.every)
+        links = reading.links_from_function(function, spec, period)
+    elif spec.arcs is not None:
+        links = reading.links_from_pairs(spec)
+    else:
+        links = reading.links_from_file(spec, weighted=experiment.algorithm.weights == "file")
+    links.prune(spec)
+    if "delivery" in links.values and experiment.links == "reliable":
+        raise InputError('a `delivery` column needs links = "lossy" at the top of the experiment.')
+    return links
+
+
+def build_network(experiment: Experiment, links: Links | None, problem: Problem) -> Network:
+    spec, agents = experiment.network, problem.agents
+    if links and spec.agents not in (None, len(links.names)):
+        raise InputError(
+            f"`network.agents` is {spec.agents}, and the links join {len(links.names)} nodes: "
+            f"{listing(links.names)}. Leave `agents` out, or add the missing links."
+        )
+    if (nodes := len(links.names) if links else spec.agents or agents) != agents:
+        raise InputError(
+            f"the problem has {agents} agents and the network has {nodes}. Make them equal"
+            + ("." if links else ", or leave `network.agents` out.")
+        )
+    if links is None:
+        names = problem.agent_names or numbered(agents)
+        return Network(names, builtin(spec, agents), spec.every, experiment.seed)
+
+    names = problem.agent_names or links.names
+    if set(names) == set(links.names):
+        links.keep_nodes(names)
+    elif set(names) & set(links.names):
+        links.notes.append(
+            "Nodes are matched to agents in natural order, not by name, as the network lacks "
+            f"{listing(sorted(set(names) - set(links.names)))}."
+        )
+    with blaming(origin_of(spec.file)):
+        topology = links.topology(spec, weighted=experiment.algorithm.weights == "file")
+        return Network(names, topology, spec.every, experiment.seed, links.delivery())

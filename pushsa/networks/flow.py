@@ -1,0 +1,110 @@
+"""Where weight gathers: each agent's influence under consensus, and its push weight under Push-SA.
+
+Both depend on the schedule alone, so they are known before the run. No N×N array is formed.
+"""
+
+from collections.abc import Iterator
+from functools import reduce
+
+import numpy as np
+from scipy import sparse
+
+from pushsa.markov import LongRun
+from pushsa.networks.network import Network
+from pushsa.networks.schedules import CyclicSchedule, DrawnSchedule, Mixing, each_mixing, mixings
+from pushsa.networks.topology import ChanceArcs, Drawn, Gossip
+from pushsa_agent.arrays import Floats
+
+Talking = CyclicSchedule | DrawnSchedule
+
+_WORK = 60_000_000  # arcs visited, with a round's overhead counted as _ROUND_WORK
+_ROUND_WORK = 1_000
+_QUICK_SWEEPS = 300
+
+
+def is_doubly_stochastic(network: Network, weights: str, talking: Talking) -> bool:
+    if isinstance(talking, DrawnSchedule):
+        return weights != "uniform" or isinstance(network.topology, Gossip)
+    period = talking.period
+    nodes = period.graph.astype(np.int64) * len(network.names)
+    sums = (np.bincount(nodes + end, period.weight) for end in (period.source, period.target))
+    return all(abs(each - 1).max() < 1e-12 for each in sums)
+
+
+def influences(talking: CyclicSchedule, agents: int) -> Iterator[Floats]:
+    """π_t, from the period's last round back to its first."""
+    transposed = [Mixing(m.target, m.source, m.weight) for m in reversed(mixings(talking.period))]
+    return _limiting_cycle(transposed, agents)
+
+
+def mean_influence(network: Network, talking: Talking) -> Floats:
+    """The time average of π_t, which sets the limit."""
+    agents, topology = len(network.names), network.topology
+    if isinstance(talking, CyclicSchedule):
+        total = sum(influences(talking, agents), np.zeros(agents))
+        return total / total.sum()
+    if isinstance(topology, ChanceArcs):
+        # π_{t+1} is independent of W_t, so its mean is stationary for the mean of W.
+        return _fixed_point([_mean_uniform_weights(topology)], agents)
+    assert isinstance(topology, Drawn)
+    return np.full(agents, 1 / agents)
+
+
+def least_push_weights(network: Network, talking: Talking, rounds: int) -> Floats:
+    """min_i y^i after each communication, for as long as it changes or the work allows.
+
+    If a repeating schedule has not settled by then, its limit is the last entry.
+    """
+    agents, talks = len(network.names), -(-rounds // network.every)
+    horizon = min(talks, int(_WORK / (network.arcs_per_round + _ROUND_WORK)) + 1)
+    period = len(talking.period.of_round) if isinstance(talking, CyclicSchedule) else 0
+    block_rounds = max(1, int(2**18 / network.arcs_per_round))
+    least, weight, before = [], np.ones(agents), np.ones(agents)
+    for round, mixing in enumerate(each_mixing(talking, horizon, block_rounds), 1):
+        weight = mixing.forward(weight)
+        least.append(weight.min())
+        if period and round % period == 0:
+            if (abs(weight - before) <= 1e-10 * weight).all():
+                return np.array(least)
+            before = weight
+    if isinstance(talking, CyclicSchedule) and horizon < talks:
+        least.append(
+            agents * min(y.min() for y in _limiting_cycle(mixings(talking.period), agents))
+        )
+    return np.array(least)
+
+
+def _limiting_cycle(cycle: list[Mixing], agents: int) -> Iterator[Floats]:
+    vector = _fixed_point(cycle, agents)
+    for mixing in cycle:
+        yield (vector := mixing.forward(vector))
+
+
+def _fixed_point(cycle: list[Mixing], agents: int) -> Floats:
+    """The probability vector that these column-stochastic matrices, applied in turn, keep."""
+    vector = np.full(agents, 1 / agents)
+    work = sum(len(mixing.source) + _ROUND_WORK for mixing in cycle)
+    for _ in range(min(_QUICK_SWEEPS, 3 + _WORK // work)):
+        before, vector = vector, reduce(lambda v, mixing: mixing.forward(v), cycle, vector)
+        if (abs(vector - before) <= 1e-14 * vector).all():
+            return vector / vector.sum()
+    # A network that mixes slowly has bottlenecks, and those keep a direct solution sparse.
+    matrices = (sparse.csr_array((m.weight, (m.source, m.target))) for m in cycle)
+    long_run = LongRun(reduce(lambda product, matrix: product @ matrix, matrices))
+    return long_run.law(long_run.pins[:1])
+
+
+def _mean_uniform_weights(topology: ChanceArcs) -> Mixing:
+    """The transpose of E[W], by E[1 / (1 + n)] = ∫₀¹ E[xⁿ] dx, which Gauss's rule gets exactly."""
+    source, target, chance = topology.source, topology.target, topology.probability
+    if not topology.directed:
+        source, target, chance = np.r_[source, target], np.r_[target, source], np.r_[chance, chance]
+    points, rule = np.polynomial.legendre.leggauss(int(np.bincount(target).max()) // 2 + 2)
+    own, others = np.zeros(topology.agents), np.zeros(len(source))
+    for x, width in zip((points + 1) / 2, rule / 2, strict=True):
+        factor = 1 - chance + chance * x
+        product = np.exp(np.bincount(target, np.log(factor), topology.agents))
+        own += width * product
+        others += width * chance * x * product[target] / factor
+    node = np.arange(topology.agents)
+    return Mixing(np.r_[target, node], np.r_[source, node], np.r_[others, own])

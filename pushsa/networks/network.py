@@ -1,0 +1,124 @@
+"""A network with its agents' names, and the weights that it can carry."""
+
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from pushsa.errors import InputError
+from pushsa.networks import weights
+from pushsa.networks.arcs import Arcs
+from pushsa.networks.schedules import CyclicSchedule, DrawnSchedule, SparseSchedule
+from pushsa.networks.topology import Cycle, Topology
+from pushsa_agent.arrays import Integers
+from pushsa_coordinator.interfaces import Schedule
+
+
+def components(nodes: int, source: Integers, target: Integers) -> Integers:
+    """A label for each node, shared within a strongly connected part."""
+    graph = sparse.csr_array((np.ones(len(source), bool), (source, target)), shape=(nodes, nodes))
+    labels: Integers = connected_components(graph, connection="strong")[1]
+    return labels
+
+
+@dataclass(frozen=True)
+class Network:
+    names: list[str]
+    topology: Topology
+    every: int
+    seed: int
+    delivery: dict[tuple[int, int], float] = field(default_factory=dict)
+
+    @cached_property
+    def union(self) -> Arcs | None:
+        """Every arc that can occur; None if all can."""
+        return self.topology.union()
+
+    @cached_property
+    def arcs_per_round(self) -> float:
+        topology = self.topology
+        if isinstance(topology, Cycle):
+            return float(np.bincount(topology.arcs.graph).max())
+        return topology.work_per_round
+
+    @property
+    def new_arcs_per_round(self) -> float:
+        """How a block of the schedule grows with its rounds: a short cycle is listed only once."""
+        is_short = isinstance(self.topology, Cycle) and self.topology.arcs.graphs <= 64
+        return 0.0 if is_short else self.arcs_per_round
+
+    def stranded(self, without: frozenset[tuple[int, int]] = frozenset()) -> list[str]:
+        """The agents outside the largest strongly connected part."""
+        if (union := self.union) is None:
+            return []
+        agents = len(self.names)
+        keys = union.source.astype(np.int64) * agents + union.target
+        alive = ~np.isin(keys, [source * agents + target for source, target in without])
+        labels = components(agents, union.source[alive], union.target[alive])
+        return [self.names[node] for node in np.flatnonzero(labels != np.bincount(labels).argmax())]
+
+    def talking_schedule(self, name: str, side: weights.Side) -> CyclicSchedule | DrawnSchedule:
+        """The schedule of the rounds that communicate."""
+        if objection := self.objection(name, side):
+            raise InputError(f'`algorithm.weights` = "{name}" {objection}')
+        weigh = partial(weights.BY_NAME[name], side=side)
+        if isinstance(self.topology, Cycle):
+            return CyclicSchedule(self.topology, weigh)
+        return DrawnSchedule(self.topology, weigh, self.seed)
+
+    def with_silent_rounds(self, talking: Schedule) -> Schedule:
+        return talking if self.every == 1 else SparseSchedule(talking, self.every, len(self.names))
+
+    def objection(self, name: str, side: weights.Side) -> str:
+        """Why such weights are undefined here, if they are."""
+        topology, cure = self.topology, 'Use "uniform" weights, with Push-SA for the plain average.'
+        if name == "file" and not (isinstance(topology, Cycle) and topology.arcs.given is not None):
+            return "needs a network file with a `weight` on every link, and no `probability`."
+        if name == "uniform":
+            return ""
+        if not isinstance(topology, Cycle):
+            return "" if topology.two_way else f"is undefined on random one-way arcs. {cure}"
+        arcs = topology.arcs
+        if name == "file":
+            return self._objection_to_given(topology, side)
+        if name == "metropolis":
+            faulty, fault = arcs.one_way(), "is one-way"
+        else:
+            labels = components(arcs.graphs * arcs.agents, arcs.tail, arcs.head)
+            faulty = np.flatnonzero(labels[arcs.tail] != labels[arcs.head])
+            fault = "lies on no cycle of its round"
+        return (
+            f"is undefined, as {self._arc(topology, faulty[0])} {fault}. {cure}"
+            if len(faulty)
+            else ""
+        )
+
+    def _objection_to_given(self, cycle: Cycle, side: weights.Side) -> str:
+        arcs, weight = cycle.arcs, weights.given(cycle.arcs, side)
+        node = weights.summed_over(arcs, side)
+        sums = np.bincount(node, weight)[node]
+        way = "into" if side == "row" else "out of"
+        rule = (
+            f"This algorithm needs {side}-stochastic weights: those {way} each agent are positive "
+            "and sum to 1 with its own. pushsa never rescales them: correct the file"
+        )
+        rule += ', or use "push-sa" for column-stochastic ones.' if side == "row" else "."
+        if (off := ~(abs(sums - 1) <= 1e-9)).any():
+            arc = int(off.argmax())
+            agent, when = self.names[node[arc] % arcs.agents], self._when(cycle, arc)
+            return f"is refused: the weights {way} {agent}{when} sum to {sums[arc]:.10g}. {rule}"
+        if (empty := weight <= 1e-12).any():
+            arc = int(empty.argmax())
+            return f"is refused: {self._arc(cycle, arc)} has the weight {weight[arc]:.3g}. {rule}"
+        return ""
+
+    def _arc(self, cycle: Cycle, arc: int) -> str:
+        source, target = self.names[cycle.arcs.source[arc]], self.names[cycle.arcs.target[arc]]
+        return f"the arc {source} → {target}{self._when(cycle, arc)}"
+
+    @staticmethod
+    def _when(cycle: Cycle, arc: int) -> str:
+        round = (cycle.order == cycle.arcs.graph[arc]).argmax()
+        return f" in round {round}" if len(cycle.order) > 1 else ""

@@ -1,0 +1,1 @@
+"""What the agents solve: samples, and the drift that they give."""

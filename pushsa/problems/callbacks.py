@@ -1,0 +1,90 @@
+"""kind = "python" and kind = "stream": problems that call the user's code."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from pushsa.errors import InputError
+from pushsa.experiments.code import users_code
+from pushsa.experiments.schema import Stream
+from pushsa.problems.custom import CustomDrifts, CustomProblem, CustomSource
+from pushsa.problems.models import blend
+from pushsa.problems.problem import Problem, require_agents
+from pushsa.problems.stream import MAX_INFO_VALUES, LiveDrifts, LiveSource, Reward, Transition
+from pushsa.problems.terms import Drifts
+from pushsa.readers.arrays import finite, require_shape
+from pushsa_agent.arrays import Floats
+from pushsa_coordinator.interfaces import Source
+
+
+@dataclass(frozen=True, kw_only=True)
+class PythonProblem(Problem):
+    custom: CustomProblem
+    first_sample: Floats
+    means: tuple[Floats, Floats] | None
+
+    @property
+    def sample_bytes(self) -> int:
+        return self.first_sample.nbytes
+
+    def source(self, seed: int, replicas: int) -> Source:
+        shape = (replicas, self.agents) if self.own_samples else (replicas,)
+        return CustomSource(self.custom, seed, shape)
+
+    def drifts(self, gain: Floats | None) -> Drifts:
+        return CustomDrifts(self.custom, gain)
+
+    def mean(self, say: Floats) -> tuple[Floats, Floats] | None:
+        return self.means and (blend(self.means[0], say), blend(self.means[1], say))
+
+
+def python_problem(factory: Callable[[], object], agents: int | None, own: bool) -> PythonProblem:
+    with users_code("`problem.factory`"):
+        custom = factory()
+        if not isinstance(custom, CustomProblem):
+            raise InputError("`problem.factory` must return an instance of pushsa.CustomProblem.")
+        custom.agents = agents = custom.agents or require_agents(agents)
+        names = [str(name) for name in custom.names]
+        first = finite(custom.sample(None, np.random.default_rng(0)), "sample")
+        given = custom.mean()
+    means = None
+    if given is not None:
+        size, matrix, offsets = len(names), finite(given[0], "A"), finite(given[1], "b")
+        require_shape(matrix, "the mean A", K_K=(size, size), N_K_K=(agents, size, size))
+        require_shape(offsets, "the mean b", N_K=(agents, size))
+        means = matrix.reshape(-1, size, size), offsets
+    return PythonProblem(
+        names=names, agents=agents, own_samples=own, custom=custom, first_sample=first, means=means
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class StreamProblem(Problem):
+    spec: Stream
+    transitions: Callable[[], Iterable[Transition]] | None
+    reward: Reward | None
+
+    @property
+    def sample_bytes(self) -> int:
+        return 8 * (3 + 2 * len(self.names) + MAX_INFO_VALUES)
+
+    @property
+    def missing_part(self) -> str:
+        if self.transitions and self.reward:
+            return ""
+        return (
+            "a stream needs `problem.source` and `problem.reward`, unless it is deployed and "
+            "they are given to pushsa.run_oracle and pushsa.run_agent."
+        )
+
+    def source(self, seed: int, replicas: int) -> Source:
+        if self.transitions is None:
+            raise InputError(self.missing_part)
+        return LiveSource(self.transitions, len(self.names))
+
+    def drifts(self, gain: Floats | None) -> Drifts:
+        if self.reward is None:
+            raise InputError(self.missing_part)
+        spec = self.spec
+        return LiveDrifts(spec.features, spec.discount, spec.trace_decay, self.reward, gain)

@@ -1,0 +1,132 @@
+"""A finite source of samples, in one form for every kind of problem.
+
+The chain sits at a *node*, draws a sample x from that node's row of `emission`, and moves to
+`successor[x]`. For TD a node is a state and a sample is a transition; random rows of a table have
+a single node. Sums over the future then need one unknown a node, not one a sample.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from pushsa.errors import InputError
+from pushsa.markov import LongRun, reachable
+from pushsa.problems.sources import DRAW_BITS, Moves
+from pushsa_agent.arrays import Floats, Integers
+
+
+@dataclass(frozen=True)
+class Chain:
+    emission: Any  # sparse, (nodes, samples)
+    successor: Integers
+    starts: Integers  # one node; or one for each agent, where each has a chain of its own
+    owner: Integers | None = None  # then, the agent of each sample
+
+    def arrival(self, factor: Floats | float = 1.0) -> Any:
+        """Sparse (samples, nodes): `factor` where a sample leads to a node."""
+        samples = len(self.successor)
+        entries = np.broadcast_to(factor, samples), self.successor, np.arange(samples + 1)
+        return sparse.csr_array(entries, shape=self.emission.shape[::-1])
+
+    @cached_property
+    def _long_run(self) -> LongRun:
+        return LongRun(self.emission @ self.arrival())
+
+    @cached_property
+    def _pins(self) -> Integers:
+        pins = self._long_run.pins
+        pins = pins[reachable(self._long_run.matrix, self.starts)[pins]]
+        if len(pins) > len(self.starts):
+            raise InputError(
+                f"the chain can settle in {len(pins)} separate sets of states, so θ* would depend "
+                "on chance. Connect them, give a `start` inside one, or mark `terminal` states."
+            )
+        return pins
+
+    @cached_property
+    def node_law(self) -> Floats:
+        return self._long_run.law(self._pins)
+
+    @cached_property
+    def law(self) -> Floats:
+        """How often each sample comes in the long run. Each agent's own chain sums to 1."""
+        law: Floats = self.node_law @ self.emission
+        return law
+
+    @cached_property
+    def period(self) -> int:
+        return max(self._long_run.period(pin) for pin in self._pins)
+
+    def mass(self, say: Floats) -> Floats:
+        """The law, with each agent's own chain weighted by its say."""
+        return self.law if self.owner is None else self.law * say[self.owner]
+
+    def centred(self, values: Floats) -> Floats:
+        """Values by sample, shaped (samples, K), less their long-run mean."""
+        owner = np.zeros(len(values), int) if self.owner is None else self.owner
+        averaging = sparse.csr_array((self.law, (owner, np.arange(len(values)))))
+        centred: Floats = values - (averaging @ values)[owner]
+        return centred
+
+    def future(self, values: Floats) -> Floats:
+        """For each sample, the expected sum of all later centred values (Poisson's equation)."""
+        sums = self._long_run.accumulate(self.emission @ self.centred(values))
+        return self.centred(sums[self.successor])
+
+    def past(self, values: Floats) -> Floats:
+        """Given each sample, the expected sum of all earlier centred values."""
+        arriving = self.arrival().T @ (self.law[:, None] * self.centred(values))
+        joint = self.emission.T @ self._long_run.accumulate(arriving, backwards=True)
+        return self.centred(self._given_sample(joint))
+
+    def _given_sample(self, joint: Floats) -> Floats:
+        means: Floats = (joint.T / np.where(self.law > 0, self.law, np.inf)).T
+        return means
+
+    def discounted_future(self, values: Floats, carry: Floats) -> Floats:
+        """For each sample, the expected sum of later values, each move scaled by `carry`."""
+        if not carry.any():
+            return np.zeros_like(values)
+        onward = self.arrival(carry)
+        later: Floats = onward @ self._resolvent(onward).solve(self.emission @ values)
+        return later
+
+    def discounted_past(self, values: Floats, carry: Floats) -> Floats:
+        """Given each sample, the expected sum of earlier values, each move scaled by `carry`."""
+        if not carry.any():
+            return np.zeros_like(values)
+        onward = self.arrival(carry)
+        arriving = onward.T @ (values.T * self.law).T
+        joint = self.emission.T @ self._resolvent(onward).solve(arriving, trans="T")
+        return self._given_sample(joint)
+
+    def _resolvent(self, onward: Any) -> Any:
+        identity = sparse.eye_array(self.emission.shape[0])
+        return splu(sparse.csc_array(identity - self.emission @ onward))
+
+    def moves(self) -> Moves:
+        rows = self.emission
+        lengths, firsts = np.diff(rows.indptr), rows.indptr[:-1]
+        node = np.repeat(np.arange(len(lengths)), lengths)
+        # Summed as integers, so that a late row loses no precision to the rows before it.
+        running = np.cumsum(np.round(rows.data * 2.0**DRAW_BITS).astype(np.int64))
+        within = running - np.concatenate([[0], running])[firsts][node]
+        within = np.minimum(within, 2**DRAW_BITS)
+        within[rows.indptr[1:][lengths > 0] - 1] = 2**DRAW_BITS
+        sample = rows.indices.astype(np.int32)
+        bounds, successor = rows.indptr.astype(np.int64), self.successor[sample].astype(np.int64)
+        return Moves((node << DRAW_BITS) + within, sample, successor, bounds)
+
+
+def stationary_law(transitions: Floats) -> Floats:
+    long_run = LongRun(transitions)
+    if len(long_run.pins) > 1:
+        raise InputError(
+            f"`P` has {len(long_run.pins)} separate closed sets of states, so it has no one "
+            "stationary law. Connect them, give a `start` inside one, or mark `terminal` states."
+        )
+    return long_run.law(long_run.pins)

@@ -1,0 +1,82 @@
+"""kind = "linear": A(x) and b^i(x) given outright, on the states of a chain."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from pushsa import limits
+from pushsa.errors import InputError, blaming
+from pushsa.problems.chain import Chain, stationary_law
+from pushsa.problems.models import DenseModel
+from pushsa.problems.problem import FiniteProblem, numbered, require_agents
+from pushsa.problems.terms import DenseTerms
+from pushsa.readers.arrays import (
+    origin_of,
+    read_arrays,
+    read_matrix,
+    require_probabilities,
+    require_shape,
+)
+from pushsa_agent.arrays import Floats, Integers
+
+
+def linear_problem(data: Any, agents: int | None, own_samples: bool) -> FiniteProblem:
+    arrays = read_arrays(data, ["P", "A"], ["b", "start", "replay"])
+    with blaming(origin_of(data)):
+        transitions = require_probabilities(square(arrays["P"]), "P")
+        states, matrices, offsets = len(transitions), arrays["A"], arrays.get("b")
+        size = matrices.shape[-1] if matrices.ndim else 0
+        require_shape(matrices, "A", S_K_K=(states, size, size), N_S_K_K=(None, states, size, size))
+        fixed = len(matrices) if matrices.ndim == 4 else None
+        if offsets is not None:
+            require_shape(offsets, "b", N_S_K=(fixed, states, size))
+            fixed = len(offsets)
+        start = start_law(arrays, states) if "start" in arrays else stationary_law(transitions)
+        replay = _replay(arrays["replay"], states, own_samples) if "replay" in arrays else None
+
+    def read_private(file: Path, agent_name: str) -> Floats:
+        own = read_matrix(file, "b")
+        with blaming(file):
+            require_shape(own, "b", S_K=(states, size), N_S_K=(1, states, size))
+        return own.reshape(states, size)
+
+    # One more node, before the first round, draws X_0.
+    emission = sparse.csr_array(np.vstack([transitions, start]))
+    chain = Chain(emission, np.arange(states), np.array([states]))
+    terms = DenseTerms(
+        matrices.reshape(-1, states, size, size),
+        np.zeros((1, states, size)) if offsets is None else offsets,
+    )
+    return FiniteProblem(
+        names=numbered(size),
+        agents=fixed or require_agents(agents),
+        own_samples=own_samples,
+        model=DenseModel(chain, terms, own_samples),
+        replay=replay,
+        read_private=read_private if offsets is None else None,
+    )
+
+
+def square(transitions: Floats) -> Floats:
+    states = len(np.atleast_1d(transitions))
+    require_shape(transitions, "P", S_S=(states, states))
+    limits.require_at_most("states", states, limits.STATES)
+    limits.require_at_most("transitions", np.count_nonzero(transitions), limits.TRANSITIONS)
+    return transitions
+
+
+def start_law(arrays: dict[str, Floats], states: int) -> Floats:
+    require_shape(arrays["start"], "start", S=(states,))
+    return require_probabilities(arrays["start"], "start")
+
+
+def _replay(path: Floats, states: int, own_samples: bool) -> Integers:
+    require_shape(path, "replay", T=(None,))
+    if own_samples:
+        raise InputError('`replay` is one path for all agents. Leave out samples = "independent".')
+    if (faulty := ~np.isin(path, np.arange(states))).any():
+        round = int(faulty.argmax())
+        raise InputError(f"`replay`[{round}] is {path[round]:g}; states are 0 to {states - 1}.")
+    return path.astype(np.int64)

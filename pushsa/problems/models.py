@@ -1,0 +1,231 @@
+"""The moments of a finite problem: its mean, its noise, and how hard a sample can kick.
+
+`say` is each agent's weight in the equation that is solved, and sums to 1.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pushsa.problems.chain import Chain
+from pushsa.problems.terms import DenseTerms, RankOneTerms, Terms
+from pushsa_agent.arrays import Floats
+
+
+def blend(table: Floats, say: Floats) -> Floats:
+    """The agents' tables as one."""
+    return table[0] if len(table) == 1 else np.tensordot(say, table, 1)
+
+
+def _norms(vectors: Floats) -> Floats:
+    norms: Floats = np.linalg.norm(vectors, axis=-1)
+    return norms
+
+
+@dataclass(frozen=True)
+class Model(ABC):
+    chain: Chain
+    terms: Terms
+    own_samples: bool
+
+    @property
+    @abstractmethod
+    def dimension(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def has_private_matrix(self) -> bool: ...
+
+    @property
+    def has_trace(self) -> bool:
+        return False
+
+    @abstractmethod
+    def mean(self, say: Floats) -> tuple[Floats, Floats]:
+        """A and b."""
+
+    @abstractmethod
+    def path_noise(self, say: Floats, theta: Floats) -> Floats:
+        """The long-run covariance of Σ say_i (A^i θ + b^i), on one path of each chain."""
+
+    @abstractmethod
+    def max_matrix_norm(self, gain: Floats) -> float:
+        """max ‖G A(x)‖ over the samples that recur."""
+
+    @abstractmethod
+    def max_offset_norm(self, gain: Floats) -> float: ...
+
+    @abstractmethod
+    def times(self, say: Floats, vector: Floats) -> Floats:
+        """A(x) v, by sample."""
+
+    @abstractmethod
+    def transposed_times(self, say: Floats, vectors: Floats) -> Floats:
+        """Σ_x A(x)ᵀ v(x)."""
+
+    @abstractmethod
+    def own_means(self, agents: int) -> tuple[Floats, Floats]:
+        """Each agent's mean A and b, where A is private."""
+
+    @abstractmethod
+    def dense(self) -> DenseTerms:
+        """A(x) and b^i(x) in full. A trace is replaced by its mean."""
+
+    def whitened(self, say: Floats) -> tuple["Model", Floats]:
+        """The same problem in well-scaled coordinates u, and the matrix T of θ = T u."""
+        return self, np.eye(self.dimension)
+
+    def noise(self, say: Floats, theta: Floats) -> Floats:
+        """Γ, the long-run covariance of the weighted drift at θ."""
+        if not self.own_samples or self.chain.owner is not None:
+            return self.path_noise(say, theta)
+        total = np.zeros((self.dimension, self.dimension))
+        for agent, weight in enumerate(say):
+            total += weight**2 * self.path_noise(np.eye(1, len(say), agent)[0], theta)
+        return total
+
+
+@dataclass(frozen=True)
+class DenseModel(Model):
+    terms: DenseTerms
+
+    @property
+    def dimension(self) -> int:
+        return int(self.terms.matrices.shape[-1])
+
+    @property
+    def has_private_matrix(self) -> bool:
+        return len(self.terms.matrices) > 1
+
+    def mean(self, say: Floats) -> tuple[Floats, Floats]:
+        matrix, offset = (np.tensordot(self.chain.law, blend(each, say), 1) for each in self.terms)
+        return matrix, offset
+
+    def path_noise(self, say: Floats, theta: Floats) -> Floats:
+        errors = self.chain.centred(self.times(say, theta) + blend(self.terms.offsets, say))
+        weighted = errors.T * self.chain.law
+        lagged = weighted @ self.chain.future(errors)
+        noise: Floats = weighted @ errors + lagged + lagged.T
+        return noise
+
+    def max_matrix_norm(self, gain: Floats) -> float:
+        recurring = self.terms.matrices[:, self.chain.law > 0]
+        return float(np.linalg.matrix_norm(gain @ recurring, ord=2).max())
+
+    def max_offset_norm(self, gain: Floats) -> float:
+        return float(_norms(self.terms.offsets @ gain.T).max())
+
+    def times(self, say: Floats, vector: Floats) -> Floats:
+        return blend(self.terms.matrices @ vector, say)
+
+    def transposed_times(self, say: Floats, vectors: Floats) -> Floats:
+        return blend(np.einsum("nxkl,xk->nl", self.terms.matrices, vectors), say)
+
+    def own_means(self, agents: int) -> tuple[Floats, Floats]:
+        matrices, offsets = (np.tensordot(self.chain.law, each, (0, 1)) for each in self.terms)
+        return matrices, offsets
+
+    def dense(self) -> DenseTerms:
+        return self.terms
+
+
+@dataclass(frozen=True)
+class RankOneModel(Model):
+    terms: RankOneTerms
+
+    @property
+    def dimension(self) -> int:
+        return int(self.terms.features.shape[1])
+
+    @property
+    def has_private_matrix(self) -> bool:
+        return self.chain.owner is not None
+
+    @property
+    def has_trace(self) -> bool:
+        return bool(self.terms.carry.any())
+
+    @cached_property
+    def features(self) -> Floats:
+        """φ(here), by sample."""
+        return self.terms.features[self.terms.here]
+
+    @cached_property
+    def traces(self) -> Floats:
+        """E[z | x]. The rest of the drift depends on x alone, so means need no more."""
+        if not self.has_trace:
+            return self.features
+        return self.features + self.chain.discounted_past(self.features, self.terms.carry)
+
+    @cached_property
+    def slopes(self) -> Floats:
+        return self.terms.slopes()
+
+    def mean(self, say: Floats) -> tuple[Floats, Floats]:
+        weighted = self.traces.T * self.chain.mass(say)
+        return weighted @ self.slopes, weighted @ blend(self.terms.offsets, say)
+
+    def path_noise(self, say: Floats, theta: Floats) -> Floats:
+        chain, carry, phi, z = self.chain, self.terms.carry, self.features, self.traces
+        mass = chain.mass(say**2)
+        delta = blend(self.terms.offsets, say) + self.slopes @ theta
+        # The future of the drift z δ is (this trace) × later + (what later features bring).
+        later = chain.discounted_future(delta, carry)
+        lagged = (z.T * (mass * delta)) @ chain.future(phi * (delta + later)[:, None])
+        # E[z zᵀ f] unrolls along z = φ + carry z', which discounts f by carry².
+        f = delta * (delta + 2 * later)
+        f += chain.discounted_future(f, carry**2)
+        cross = (phi.T * (mass * f)) @ (z - phi / 2)
+        # One agent's drift has a mean, even at θ*; take that out of each product above.
+        drifts = z * delta[:, None]
+        means = drifts - chain.centred(drifts)
+        half: Floats = cross + lagged - (z.T * (mass * (delta / 2 + later))) @ means
+        return half + half.T
+
+    def max_matrix_norm(self, gain: Floats) -> float:
+        """A trace has no useful maximum, so its root mean square given x stands in."""
+        phi = self.features @ gain.T
+        squares = _norms(phi) ** 2
+        if self.has_trace:
+            squares += 2 * np.einsum("xk,xk->x", phi, self.traces @ gain.T - phi)
+            squares += self.chain.discounted_past(squares, self.terms.carry**2)
+        return float((np.sqrt(abs(squares)) * _norms(self.slopes))[self.chain.law > 0].max())
+
+    def max_offset_norm(self, gain: Floats) -> float:
+        return float((_norms(self.traces @ gain.T) * abs(self.terms.offsets).max(axis=0)).max())
+
+    def times(self, say: Floats, vector: Floats) -> Floats:
+        products: Floats = self.traces * (self.slopes @ vector)[:, None]
+        return products
+
+    def transposed_times(self, say: Floats, vectors: Floats) -> Floats:
+        total: Floats = np.einsum("xk,xk->x", self.traces, vectors) @ self.slopes
+        return total
+
+    def own_means(self, agents: int) -> tuple[Floats, Floats]:
+        assert self.chain.owner is not None
+        cuts = np.searchsorted(self.chain.owner, np.arange(1, agents))
+        weighted = np.split(self.traces * self.chain.law[:, None], cuts)
+        parts = zip(
+            weighted, np.split(np.c_[self.slopes, self.terms.offsets[0]], cuts), strict=True
+        )
+        means = np.array([traces.T @ rest for traces, rest in parts])
+        return means[..., :-1], means[..., -1]
+
+    def dense(self) -> DenseTerms:
+        matrices = self.traces[:, :, None] * self.slopes[:, None, :]
+        return DenseTerms(matrices[None], self.terms.offsets[:, :, None] * self.traces)
+
+    def whitened(self, say: Floats) -> tuple[Model, Floats]:
+        terms = self.terms
+        visits = np.bincount(terms.here, self.chain.mass(say), len(terms.features))
+        triangle = np.linalg.qr(np.sqrt(visits)[:, None] * terms.features, mode="r")
+        lengths = _norms(triangle.T)
+        if len(triangle) < len(lengths) or (abs(triangle.diagonal()) <= 1e-11 * lengths).any():
+            return super().whitened(say)  # dependent features: A is singular in any coordinates
+        basis = np.linalg.inv(triangle)
+        white = terms.features @ basis
+        terms = terms._replace(features=white, directions=white)
+        return RankOneModel(self.chain, terms, self.own_samples), basis

@@ -1,0 +1,136 @@
+"""kind = "regression": least squares, with a row of a table as each round's sample."""
+
+from collections import Counter
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from pushsa import limits
+from pushsa.errors import InputError, blaming, listing
+from pushsa.experiments.schema import Regression
+from pushsa.problems.chain import Chain
+from pushsa.problems.models import RankOneModel
+from pushsa.problems.problem import FiniteProblem, require_agents
+from pushsa.problems.terms import RankOneTerms
+from pushsa.readers.arrays import read_matrix
+from pushsa.readers.tables import MissingColumnError, Table, read_table
+from pushsa_agent.arrays import Floats
+
+
+def regression_problem(spec: Regression, agents: int | None) -> FiniteProblem:
+    for key in ("features", "targets"):
+        if repeated := [name for name, count in Counter(getattr(spec, key)).items() if count > 1]:
+            raise InputError(f"`problem.{key}` lists {listing(repeated)} twice. Keep one.")
+    return _from_sites(spec) if spec.files else _from_shared_table(spec, agents)
+
+
+def _from_shared_table(spec: Regression, agents: int | None) -> FiniteProblem:
+    public = [] if spec.private or spec.targets is None else spec.targets
+    rows, complete, note = _complete_rows(spec.file, spec, public)
+    features, targets = np.hsplit(rows, [len(spec.features)])
+    own_samples = spec.samples == "independent"
+    offsets = targets.T if public else np.zeros((1, len(rows)))
+    return FiniteProblem(
+        names=_names(spec),
+        agents=len(spec.targets) if spec.targets else require_agents(agents),
+        agent_names=spec.targets,
+        own_samples=own_samples,
+        notes=[note],
+        model=_model(spec, features, offsets, [len(rows)], own_samples),
+        read_private=None if public else partial(_read_private, spec, complete),
+    )
+
+
+def _from_sites(spec: Regression) -> FiniteProblem:
+    assert spec.files and spec.target
+    sites = [_complete_rows(file, spec, [spec.target]) for file in spec.files]
+    counts = [len(rows) for rows, _, _ in sites]
+    pooled = np.vstack([rows for rows, _, _ in sites])
+    stems = [file.name.partition(".")[0] for file in spec.files if isinstance(file, Path)]
+    return FiniteProblem(
+        names=_names(spec),
+        agents=len(sites),
+        agent_names=stems if len(set(stems)) == len(sites) else None,
+        own_samples=True,
+        site_weights=np.array(counts) / len(pooled),
+        notes=[note for _, _, note in sites],
+        model=_model(spec, pooled[:, :-1], pooled[None, :, -1], counts, own_samples=True),
+    )
+
+
+def _names(spec: Regression) -> list[str]:
+    return ["intercept"] * spec.intercept + spec.features
+
+
+def _complete_rows(
+    source: object, spec: Regression, targets: list[str]
+) -> tuple[Floats, NDArray[np.bool_], str]:
+    """The rows that lack no value, their places, and a note that counts them."""
+    names = [*spec.features, *targets]
+    if not names:
+        raise InputError("with private targets, name at least one of the shared `features`.")
+    table = read_table(source, spec, names)
+    values = table.numbers(names, spec.missing)
+    gaps = np.isnan(values)
+    complete = ~gaps.any(axis=1)
+    if not complete.any():
+        emptiest = names[gaps.sum(axis=0).argmax()]
+        raise InputError(f"no row is complete; `{emptiest}` has the most gaps.", table.origin)
+    note = f"Used {complete.sum():,} of the {len(values):,} rows of {Path(table.origin).name}"
+    left_out = f"; {(~complete).sum():,} lack a value" if gaps.any() else ""
+    return values[complete], complete, f"{note}{left_out}."
+
+
+def _model(
+    spec: Regression, features: Floats, targets: Floats, counts: list[int], own_samples: bool
+) -> RankOneModel:
+    """`counts` gives the rows of each site."""
+    limits.require_at_most("rows", len(features), limits.TRANSITIONS)
+    if spec.intercept:
+        features = np.column_stack([np.ones(len(features)), features])
+    rows = np.arange(len(features))
+    site = np.repeat(np.arange(len(counts)), counts)
+    lengths, firsts = np.array(counts)[site], np.cumsum([0, *counts[:-1]])
+    owner = site if len(counts) > 1 else None
+    if spec.order == "random":
+        emission = sparse.csr_array((1 / lengths, (site, rows)))
+        chain = Chain(emission, site, np.arange(len(counts)), owner)
+    else:
+        following = firsts[site] + (rows - firsts[site] + 1) % lengths
+        chain = Chain(sparse.eye_array(len(rows), format="csr"), following, firsts, owner)
+    features, targets, zeros = *map(np.ascontiguousarray, (features, targets)), np.zeros(len(rows))
+    terms = RankOneTerms(features, features, rows, rows, zeros, zeros, targets)
+    return RankOneModel(chain, terms, own_samples)
+
+
+def _read_private(spec: Regression, used: NDArray[np.bool_], file: Path, agent: str) -> Floats:
+    table = None
+    if file.suffix in (".npy", ".npz"):
+        values = read_matrix(file, "targets").squeeze()
+    else:
+        table = _private_column(spec, file, agent)
+        values = table.numbers(list(table.columns), spec.missing)[:, 0]
+    with blaming(file):
+        if values.shape != used.shape:
+            raise InputError(
+                f"it has {len(values):,} rows of values, and the shared table has {len(used):,}. "
+                "Give one value for each shared row, in the same order, with no empty line."
+            )
+    if table and (gaps := np.isnan(values) & used).any():
+        cure = "Rows must line up with the shared ones: fill it, or drop the row at every site."
+        raise table.complain(int(gaps.argmax()), f"the value is missing. {cure}")
+    return values[used]
+
+
+def _private_column(spec: Regression, file: Path, agent: str) -> Table:
+    """The column that `target` or the agent's name picks, or else the only one."""
+    dialect = spec.model_copy(update={"separator": None, "decimal": None, "sheet": None})
+    try:
+        return read_table(file, dialect, [spec.target or agent])
+    except MissingColumnError as error:
+        if spec.target or len(error.header) != 1:
+            raise
+        return read_table(file, dialect, error.header)

@@ -1,0 +1,125 @@
+"""kind = "td": policy evaluation by TD(λ), from a list of transitions."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from pushsa import limits
+from pushsa.errors import InputError, blaming
+from pushsa.experiments.schema import TD
+from pushsa.markov import reachable
+from pushsa.problems.chain import Chain, stationary_law
+from pushsa.problems.linear import square, start_law
+from pushsa.problems.models import RankOneModel
+from pushsa.problems.problem import FiniteProblem, numbered, require_agents
+from pushsa.problems.terms import RankOneTerms
+from pushsa.readers.arrays import (
+    origin_of,
+    read_arrays,
+    read_matrix,
+    require_probabilities,
+    require_shape,
+)
+from pushsa_agent.arrays import Floats, Integers
+
+
+class Transitions(NamedTuple):
+    here: Integers
+    there: Integers
+    probability: Floats
+    ends_episode: NDArray[np.bool_]
+
+    def reachable_from(self, start: Floats) -> NDArray[np.bool_]:
+        """Which transitions can ever happen."""
+        onward = ~self.ends_episode
+        arcs = self.probability[onward], (self.here[onward], self.there[onward])
+        states = reachable(sparse.csr_array(arcs, shape=(len(start),) * 2), np.flatnonzero(start))
+        return np.asarray(states[self.here])
+
+    def only(self, kept: NDArray[np.bool_]) -> "Transitions":
+        return Transitions._make(column[kept] for column in self)
+
+
+def td_from_arrays(spec: TD, data: Any, agents: int | None) -> FiniteProblem:
+    arrays = read_arrays(data, ["P"], ["rewards", "features", "start", "terminal"])
+    with blaming(origin_of(data)):
+        matrix = square(arrays["P"])
+        states = len(matrix)
+        require_shape(arrays.setdefault("terminal", np.zeros(states)), "terminal", S=(states,))
+        terminal = arrays["terminal"] != 0
+        if not np.isin(arrays["terminal"], (0, 1)).all() or terminal.all():
+            raise InputError("`terminal` must be true or false for each state, and not all true.")
+        matrix[terminal] = np.eye(states)[terminal]  # never used, so they may hold anything
+        matrix = require_probabilities(matrix, "P")
+        if "start" in arrays:
+            start = start_law(arrays, states)
+        else:
+            start = ~terminal / (~terminal).sum() if terminal.any() else stationary_law(matrix)
+        if start[terminal].any():
+            raise InputError("`start` gives weight to a terminal state. Move it to the others.")
+        here, there = np.nonzero(matrix)
+        moves = Transitions(here, there, matrix[here, there], terminal[there])
+        moves = moves.only(moves.reachable_from(start))
+
+        def by_transition(rewards: Floats) -> Floats:
+            require_shape(rewards, "rewards", N_S=(None, states), N_S_S=(None, states, states))
+            return rewards[:, moves.here] if rewards.ndim == 2 else rewards[:, *moves[:2]]
+
+        rewards = by_transition(arrays.get("rewards", np.zeros((1, states))))
+        problem = td_problem(spec, moves, start, rewards, arrays.get("features"))
+    if "rewards" in arrays:
+        return problem
+    return replace(problem, agents=require_agents(agents), read_private=_reader(by_transition))
+
+
+def _reader(by_transition: Callable[[Floats], Floats]) -> Callable[[Path, str], Floats]:
+    def read_private(file: Path, agent_name: str) -> Floats:
+        with blaming(file):
+            own: Floats = by_transition(read_matrix(file, "rewards").squeeze()[None])[0]
+        return own
+
+    return read_private
+
+
+def td_problem(
+    spec: TD, moves: Transitions, start: Floats, rewards: Floats, features: Floats | None
+) -> FiniteProblem:
+    """The moves are those that can happen, and `rewards` is (agents, moves)."""
+    states, here = np.unique(moves.here, return_inverse=True)
+    if features is None:
+        limits.require_at_most("one-hot features", len(states), limits.DIMENSION, "Give features.")
+        features, names = np.eye(len(states)), [str(state) for state in states]
+    else:
+        require_shape(features, "features", S_K=(len(start), None))
+        features, names = features[states], numbered(features.shape[1])
+    limits.require_memory(
+        f"{len(here):,} transitions with {len(names):,} features",
+        64 * len(here) * len(names),
+        "Use fewer features.",
+    )
+    there = np.where(moves.ends_episode, 0, np.searchsorted(states, moves.there))
+
+    # One more node stands between episodes, and draws the first move of the next.
+    from_states = sparse.csr_array((moves.probability, (here, np.arange(len(here)))))
+    restart = sparse.csr_array((start[moves.here] * moves.probability)[None])
+    emission = sparse.vstack([from_states, restart], format="csr")
+    chain = Chain(
+        emission, np.where(moves.ends_episode, len(states), there), np.array([len(states)])
+    )
+    if spec.discount == 1 and not chain.law[moves.ends_episode].any():
+        raise InputError(
+            "with `problem.discount` = 1 values exist only if every episode ends. "
+            "Lower the discount, or mark `terminal` states that are always reached."
+        )
+
+    discount = np.where(moves.ends_episode, 0.0, spec.discount)
+    carry = discount * spec.trace_decay
+    terms = RankOneTerms(features, features, here, there, discount, carry, rewards)
+    own_samples = spec.samples == "independent"
+    model = RankOneModel(chain, terms, own_samples)
+    return FiniteProblem(names=names, agents=len(rewards), own_samples=own_samples, model=model)

@@ -1,0 +1,149 @@
+"""Making a run folder for a plan, and checking that an old one still fits its inputs."""
+
+import math
+import platform
+import time
+from importlib.metadata import version
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pushsa.errors import InputError
+from pushsa.experiments.loading import load_experiment
+from pushsa.experiments.saving import experiment_digest, input_digests, save_experiment
+from pushsa.experiments.schema import Experiment
+from pushsa.plan import Plan
+from pushsa.results import disk
+from pushsa.results.rounds import burn_in
+from pushsa.results.summary import FORMAT, read_summary
+from pushsa.results.writer import RunWriter
+
+
+def claim_folder(out: Path | None, name: str) -> Path:
+    """An empty folder: `out`, or a new one under runs/."""
+    try:
+        if out is not None:
+            out.mkdir(parents=True, exist_ok=True)
+            require_empty(out)
+            return out
+        stem = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
+        for twin in count(1):
+            folder = Path("runs", stem if twin == 1 else f"{stem}-{twin}")
+            try:
+                folder.mkdir(parents=True)
+                break
+            except FileExistsError:
+                if not folder.parent.is_dir():
+                    raise
+    except OSError as error:
+        message = f"cannot make this folder ({error.strerror}). Choose another with --out."
+        raise InputError(message, error.filename) from None
+    return folder
+
+
+def require_empty(folder: Path) -> None:
+    if (folder / "summary.json").exists():
+        message = "this folder holds a run. Choose another --out, or go on with `pushsa resume`."
+        raise InputError(message, folder)
+    if any(path.name[0] != "." and path.name != "lost+found" for path in folder.iterdir()):
+        raise InputError("this folder is not empty. Choose a new one with --out.", folder)
+
+
+def begin(plan: Plan, folder: Path, on: str) -> None:
+    """Write what is known before the first round."""
+    setting, experiment = plan.setting, plan.experiment
+    links = setting.links
+    if links and callable(experiment.network.function):
+        # A function from a notebook cannot be found again by name, so keep what it returned.
+        network = {"function": None, "period": None, "file": links.as_table()}
+        network["directed"] = links.directed
+        experiment = experiment.model_copy(
+            update={"network": experiment.network.model_copy(update=network)}
+        )
+    saved = save_experiment(experiment, folder)
+    disk.sync(saved)
+    summary = {
+        "format": FORMAT,
+        "status": "running",
+        "reason": "",
+        "rounds": 0,
+        **dict.fromkeys(("estimate", "interval", "mse", "disagreement")),
+        **description(plan),
+        "on": on,
+        "seconds": 0.0,
+        "recoveries": 0,
+        "epoch": 0,
+        "versions": {name: version(name) for name in ("pushsa", "numpy", "pyzmq")}
+        | {"python": platform.python_version()},
+        **_digests(load_experiment(saved)),
+        "private_data": {},
+    }
+    disk.write_json(folder / "summary.json", summary)
+
+
+def amend(plan: Plan, folder: Path, on: str) -> None:
+    """Before resuming: `rounds` or the back end may have changed."""
+    summary = read_summary(folder)
+    disk.sync(save_experiment(plan.experiment, folder))
+    changes = {"on": on, "no_interval": plan.interval_caveat}
+    disk.write_json(folder / "summary.json", summary | changes)
+
+
+def require_same_inputs(folder: Path, experiment: Experiment) -> None:
+    summary, now = read_summary(folder), _digests(experiment)
+    cure = "Put it back as it was, or start a new run in another folder."
+    if changed := [
+        key for key, digest in summary["inputs"].items() if now["inputs"].get(key) != digest
+    ]:
+        raise InputError(
+            f"the file of `{changed[0]}` has changed since this run began. {cure}", folder
+        )
+    if summary["experiment_digest"] != now["experiment_digest"]:
+        raise InputError(f"the experiment is not the one that this run began with. {cure}", folder)
+
+
+def _digests(experiment: Experiment) -> dict[str, Any]:
+    inputs = input_digests(experiment)
+    return {"inputs": inputs, "experiment_digest": experiment_digest(experiment, inputs)}
+
+
+def description(plan: Plan) -> dict[str, Any]:
+    setting = plan.setting
+    return {
+        "name": setting.experiment.name,
+        "names": setting.problem.names,
+        "limit": setting.limit,
+        "average_limit": setting.average_limit,
+        "no_interval": plan.interval_caveat,
+        "algorithm": setting.algorithm,
+        "weights": setting.weights,
+        "step": str(plan.steps),
+        "gain": plan.step.gain_kind,
+        "estimator": plan.step.estimator,
+        "replicas": setting.experiment.replicas,
+        "agent_names": setting.network.names,
+        "influence": None if setting.stranded else setting.say,
+        "notes": setting.notes,
+    }
+
+
+def writer_for(plan: Plan, folder: Path) -> RunWriter:
+    setting, experiment = plan.setting, plan.setting.experiment
+    max_bytes = experiment.record.max_megabytes * 1e6
+    state_bytes = 8 * setting.agents * (experiment.replicas * setting.dimension + 1)
+    stride = math.ceil(len(plan.records) / max(1, max_bytes // state_bytes))
+    return RunWriter(
+        folder=folder.resolve(),
+        rounds=experiment.rounds,
+        agent_names=setting.network.names,
+        limit=setting.limit,
+        say=np.array(setting.say),
+        burn_in=None if plan.averaging == "none" else burn_in(experiment.rounds),
+        with_interval=not plan.interval_caveat,
+        state_rounds=frozenset(plan.records[::-stride]),
+        max_state_bytes=max_bytes,
+        blow_up_size=plan.blow_up_size(),
+        may_recover=plan.step.power > 0,
+    )

@@ -1,0 +1,72 @@
+"""A run's summary in words, for the terminal, the notebook and the report alike."""
+
+from typing import Any
+
+import numpy as np
+
+Summary = dict[str, Any]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def choices(summary: Summary) -> str:
+    return (
+        f"{summary['algorithm']} with {summary['weights']} weights, step {summary['step']}, "
+        f"gain {summary['gain']}, estimator {summary['estimator']}"
+    )
+
+
+def headline(summary: Summary) -> str:
+    rounds, seconds = summary["rounds"], summary["seconds"]
+    status = summary["status"].capitalize()
+    verb = "Finished" if status == "Finished" else f"{status} after"
+    agents = counted(len(summary["agent_names"]), "agent")
+    replicas = f" and {summary['replicas']:,} replicas" if summary["replicas"] > 1 else ""
+    pace = f" in {seconds:,.1f} s ({rounds / seconds:,.0f} rounds a second)" if seconds else ""
+    return f"{verb} {counted(rounds, 'round')} with {agents}{replicas}{pace}."
+
+
+def limits_differ(summary: Summary) -> bool:
+    limit, average = summary["limit"], summary["average_limit"]
+    if limit is None or average is None:
+        return False
+    return not np.allclose(limit, average, rtol=0, atol=1e-9 * np.abs([limit, average]).max())
+
+
+def answer_columns(summary: Summary) -> dict[str, list[float]]:
+    columns = {"estimate": summary["estimate"]}
+    if summary["interval"]:
+        columns["95% from"], columns["95% to"] = np.array(summary["interval"], float).T.tolist()
+    columns["θ*"] = summary["limit"]
+    if limits_differ(summary):
+        columns["plain average"] = summary["average_limit"]
+    return {name: values for name, values in columns.items() if values is not None}
+
+
+def remarks(summary: Summary) -> list[str]:
+    said = []
+    estimate, limit = summary["estimate"], summary["limit"]
+    if estimate is not None and limit is not None:
+        error = float(np.linalg.norm(np.subtract(estimate, limit)))
+        said.append(
+            f"The estimate is {error:.3g} from θ*, whose norm is {np.linalg.norm(limit):.3g}. "
+            f"The agents' own mean-square error is {summary['mse']:.3g}."
+        )
+    elif estimate is not None:
+        said.append(
+            f"θ* is not known here. The agents' disagreement is {summary['disagreement']:.3g}."
+        )
+    if limits_differ(summary):
+        low, high = min(summary["influence"]), max(summary["influence"])
+        said.append(
+            f"θ* is not the plain average: an agent's say runs from {low:.3g} to {high:.3g}."
+        )
+    if ":" in summary["algorithm"] and limit is not None:
+        said.append("θ* is the limit that these weights imply; your rule may have another.")
+    if summary["status"] == "finished" and summary["no_interval"]:
+        said.append(f"No 95% interval: {summary['no_interval']}.")
+    if summary["recoveries"]:
+        said.append(f"It went back to a checkpoint {counted(summary['recoveries'], 'time')}.")
+    return said

@@ -1,0 +1,169 @@
+"""Running and resuming an experiment, on any back end."""
+
+import logging
+import os
+import shlex
+import tempfile
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal, get_args
+
+from pushsa.cluster import ClusterPlan
+from pushsa.errors import ClusterError, DivergedError, InputError, blaming, suggestion
+from pushsa.experiments.loading import ExperimentLike, Overrides, load_experiment
+from pushsa.experiments.schema import Experiment
+from pushsa.plan import Plan, make_plan
+from pushsa.results import disk
+from pushsa.results import folder as folders
+from pushsa.results.journal import Journal
+from pushsa.results.progress import watching
+from pushsa.results.result import Result, load
+from pushsa.results.summary import read_summary
+from pushsa.results.wording import choices, counted
+from pushsa.results.writer import RunWriter
+from pushsa.simulator.loop import simulate
+from pushsa.theory.advice import after_divergence
+from pushsa_agent.messages import Outcome
+from pushsa_coordinator import local
+
+log = logging.getLogger("pushsa")
+
+Backend = Literal["processes", "simulator", "ray"]
+_MAX_NOTES = 12
+
+
+def run(
+    experiment: ExperimentLike,
+    on: Backend = "processes",
+    *,
+    out: str | os.PathLike[str] | None = None,
+    overrides: Overrides | None = None,
+    skip_checks: bool = False,
+    progress: bool = False,
+) -> Result:
+    """Run an experiment: a file, an example's name, or what `pushsa.experiment` returns.
+
+    Without `out`, the result is in memory and nothing is left on disk. Raises InputError,
+    DivergedError or ClusterError.
+    """
+    plan = prepare(load_experiment(experiment, overrides), on, skip_checks)
+    with ExitStack() as stack:
+        scratch = (
+            None if out else stack.enter_context(tempfile.TemporaryDirectory(prefix="pushsa-"))
+        )
+        folder = folders.claim_folder(Path(out or scratch or ""), "")
+        outcome = start(plan, folder, on, progress=progress, report=bool(out))
+        raise_unless_finished(outcome, folder if out else None)
+        return replace(load(folder), folder=folder if out else None)
+
+
+def resume(
+    folder: str | os.PathLike[str],
+    on: Backend | None = None,
+    *,
+    overrides: Overrides | None = None,
+    progress: bool = False,
+) -> Result:
+    """Go on from a run's last checkpoint. overrides={"rounds": …} extends it."""
+    raise_unless_finished(go_on(Path(folder), on, overrides or {}, progress=progress), Path(folder))
+    return load(folder)
+
+
+def prepare(experiment: Experiment, on: str, skip_checks: bool) -> Plan:
+    """Everything that can be refused is refused here, before any folder or process exists."""
+    if on not in get_args(Backend):
+        raise InputError(f"cannot run on {on!r}. {suggestion(on, get_args(Backend))}")
+    plan = make_plan(experiment, skip_checks=skip_checks)
+    with blaming(experiment.origin):
+        if plan.setting.problem.missing_part:
+            raise InputError(plan.setting.problem.missing_part)
+        plan.records  # noqa: B018 (checks [record])
+        if on == "processes":
+            ClusterPlan(plan).require_room_here()
+    return plan
+
+
+def start(plan: Plan, folder: Path, on: str, *, progress: bool, report: bool = True) -> Outcome:
+    with disk.locked(folder) as lock_fd:
+        folders.require_empty(folder)
+        folders.begin(plan, folder, on)
+        return _carry_out(plan, folder, on, lock_fd, progress, report)
+
+
+def go_on(folder: Path, on: str | None, overrides: Overrides, *, progress: bool) -> Outcome:
+    read_summary(folder)
+    if fixed := [key for key in overrides if key != "rounds" and not key.startswith("cluster.")]:
+        raise InputError(
+            f"`{fixed[0]}` cannot change within a run; only `rounds` and `cluster` keys can. "
+            f"For a new run: pushsa run {shlex.quote(str(folder))} {fixed[0]}=…"
+        )
+    with disk.locked(folder) as lock_fd:
+        summary = read_summary(folder)
+        experiment = load_experiment(folder / "experiment.toml", overrides)
+        folders.require_same_inputs(folder, experiment)
+        on = on or (summary["on"] if summary["on"] in get_args(Backend) else "processes")
+        done = Journal(folder).saved().checkpoint.round
+        if experiment.rounds < done:
+            raise InputError(f"`rounds` cannot be less than the {done:,} already run.", folder)
+        if experiment.rounds == done and summary["status"] == "finished":
+            log.info("This run is finished already. To extend it, add rounds=%d.", 2 * done)
+            return Outcome("finished")
+        plan = prepare(experiment, on, skip_checks=True)
+        folders.amend(plan, folder, on)
+        return _carry_out(plan, folder, on, lock_fd, progress, report=True)
+
+
+def _carry_out(
+    plan: Plan, folder: Path, on: str, lock_fd: int, progress: bool, report: bool
+) -> Outcome:
+    writer = folders.writer_for(plan, folder)
+    summary, setting = writer.summary(), plan.setting
+    for note in setting.notes[:_MAX_NOTES]:
+        log.info("%s", note)
+    log.info("%s on %s: %s.", counted(setting.agents, "agent"), on, choices(summary))
+    with watching(folder, writer.rounds, progress) as on_tick:
+        if on == "simulator":
+            outcome = simulate(plan, writer, on_tick)
+        elif on == "ray":
+            from pushsa_coordinator import on_ray
+
+            outcome = on_ray.launch(ClusterPlan(plan).jobs(writer), folder / "logs", on_tick)
+        else:
+            outcome = local.launch(
+                ClusterPlan(plan).jobs(writer), folder / "logs", lock_fd, on_tick
+            )
+    return conclude(plan, writer, outcome, report)
+
+
+def conclude(plan: Plan, writer: RunWriter, outcome: Outcome, report: bool) -> Outcome:
+    """Close the folder, whether or not a collector lived to do so."""
+    if writer.is_finished():
+        outcome = Outcome("finished")
+    else:
+        if outcome.status == "diverged":
+            outcome = Outcome("diverged", f"{outcome.reason} {after_divergence(plan)}")
+        try:
+            writer.close(outcome)
+        except OSError as error:
+            return Outcome("failed", f"Cannot write the run folder: {error}.")
+    if report:
+        from pushsa.reporting.page import write_report
+
+        try:
+            write_report(writer.folder, plan)
+        except OSError as error:
+            log.warning("The results are saved, but the report is not: %s.", error)
+    return outcome
+
+
+def raise_unless_finished(outcome: Outcome, folder: Path | None) -> None:
+    hint = f"\nTo go on from the last checkpoint: pushsa resume {shlex.quote(str(folder))}"
+    reason = outcome.reason + (hint if folder else "")
+    match outcome.status:
+        case "diverged":
+            raise DivergedError(outcome.reason)
+        case "interrupted" | "left":
+            raise KeyboardInterrupt(reason)
+        case "failed" | "refused":
+            raise ClusterError(reason)

@@ -1,0 +1,153 @@
+"""The compiled engine, for the built-in rules on a finite problem with reliable links."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+
+from pushsa.algorithms import Learners
+from pushsa.problems.sources import Walk
+from pushsa.problems.terms import DenseTerms, Terms
+from pushsa.simulator import kernels
+from pushsa.simulator.lanes import LANES
+from pushsa_agent.arrays import Floats, Samples, State
+from pushsa_agent.graphs import Graphs
+from pushsa_agent.learner import CEILING, DivergenceError, Reading
+from pushsa_agent.rules import Consensus, KushnerYin, PushSA, Rule
+from pushsa_coordinator.interfaces import Checkpoint
+
+_RULES: dict[type[Rule], int] = {
+    Consensus: kernels.CONSENSUS,
+    KushnerYin: kernels.KUSHNER_YIN,
+    PushSA: kernels.PUSH_SA,
+}
+_SUMS = {"none": kernels.NO_SUM, "plain": kernels.PLAIN_SUM, "corrected": kernels.CORRECTED_SUM}
+# Handing work to another thread costs about as much as this many agent-rounds.
+_WORTH_A_THREAD = 20_000
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Crew(ThreadPoolExecutor):
+    """Splits a range of independent paths over the cores."""
+
+    def share(self, work: Callable[[int, int], None], paths: int, cost_each: int) -> None:
+        parts = max(1, min(cores(), paths, paths * cost_each // _WORTH_A_THREAD))
+        cuts = [paths * part // parts for part in range(parts + 1)]
+        others = self.map(work, cuts[1:-1], cuts[2:])
+        work(0, cuts[1])
+        list(others)
+
+
+class CompiledWalk:
+    """The same path as the walk that it wraps."""
+
+    def __init__(self, walk: Walk, crew: Crew) -> None:
+        self._walk, self._crew = walk, crew
+        self.save, self.restore = walk.save, walk.restore
+
+    def take(self, count: int) -> Samples:
+        walk = self._walk
+        out = np.empty((count, len(walk.keys)), np.int32)
+        work = partial(kernels.walk, walk.moves, walk.keys, walk.nodes, walk.round, out)
+        self._crew.share(work, len(walk.keys), count)
+        walk.round += count
+        return out.reshape(count, *walk.shape)
+
+
+class CompiledEngine:
+    def __init__(
+        self, learners: Learners, terms: Terms, checkpoint: Checkpoint, crew: Crew
+    ) -> None:
+        self._crew = crew
+        self._tables = tables = _tables(terms)
+        self._rule = _RULES[type(learners.rule)]
+        self._run = partial(
+            kernels.run_replicas, self._rule, _SUMS[learners.averaging], tables, learners.scales
+        )
+        self._shape = replicas, agents, width = (
+            learners.replicas,
+            len(learners.scales),
+            tables.width,
+        )
+        self._arrays = arrays = kernels.Replica._make(
+            _aligned((replicas, size))
+            for size in (agents * width, agents, *[agents * width] * 3, agents, width + LANES)
+        )
+        saved = checkpoint.learners
+        arrays.weight[:] = saved["state"][:, 0, -1] if saved and self._pushes else 1
+        self._view(arrays.state)[:] = learners.initial[:, None]
+        for name in saved:
+            self._view(getattr(arrays, name))[:] = saved[name][..., : tables.size]
+
+    @property
+    def _pushes(self) -> bool:
+        return self._rule == kernels.PUSH_SA
+
+    def _view(self, flat: Floats) -> Floats:
+        """As (agent, replica, K)."""
+        return flat.reshape(self._shape)[..., : self._tables.size].swapaxes(0, 1)
+
+    def advance(self, first: int, graphs: Graphs, samples: Samples, steps: Floats) -> None:
+        replicas, agents, width = self._shape
+        samples = samples.reshape(len(steps), replicas, -1)
+        block = kernels.Block(samples, steps, graphs.of_round, graphs.bounds(), *graphs[2:])
+        run = partial(self._run, block, self._arrays)
+        self._crew.share(run, replicas, len(steps) * agents * width // LANES)
+        state = self._arrays.state
+        if not max(state.max(), -state.min()) < CEILING:
+            theta = self._view(state)
+            agent = int(abs(theta).max(axis=(1, 2)).argmax())
+            raise DivergenceError(first + len(steps), agent, theta[agent])
+
+    def reading(self) -> Reading:
+        arrays = self._arrays
+        theta, weight = self._view(arrays.state), arrays.weight[0]
+        theta = theta / weight[:, None, None] if self._pushes else theta
+        return Reading(theta, weight, self._view(arrays.total))
+
+    def checkpoint(self, round: int, source: State) -> Checkpoint:
+        names = ["state", "total", "trace"][: 2 + self._tables.has_trace]
+        learners = {name: self._view(getattr(self._arrays, name)).copy() for name in names}
+        if self._pushes:
+            learners["state"] = np.dstack([learners["state"], self._arrays.weight.T])
+        return Checkpoint(round, learners, [], source)
+
+
+def _aligned(shape: tuple[int, ...]) -> Floats:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    size = int(np.prod(shape))
+    room = np.zeros(size + LANES)
+    start = -(room.ctypes.data // 8) % LANES
+    return room[start : start + size].reshape(shape)
+
+
+def _padded(vectors: Floats) -> Floats:
+    size = vectors.shape[-1]
+    padded = _aligned((*vectors.shape[:-1], size + -size % LANES))
+    padded[..., :size] = vectors
+    return padded
+
+
+def _by_agent(table: Floats) -> tuple[Floats, int]:
+    return table.ravel(), table[0].size if len(table) > 1 else 0
+
+
+def _tables(terms: Terms) -> kernels.Tables:
+    nothing, no_states = np.empty(0), np.empty(0, np.int64)
+    if isinstance(terms, DenseTerms):
+        columns, offsets = _padded(terms.matrices.swapaxes(2, 3)), _padded(terms.offsets)
+        return kernels.Tables(
+            *columns.shape[2:], *_by_agent(columns), *_by_agent(offsets),
+            nothing, nothing, no_states, no_states, nothing, nothing, False,
+        )  # fmt: skip
+    features, directions = _padded(terms.features), _padded(terms.directions)
+    return kernels.Tables(
+        terms.features.shape[1], features.shape[1], nothing, 0, *_by_agent(terms.offsets),
+        features.ravel(), directions.ravel(), terms.here, terms.there,
+        terms.discount, terms.carry, bool(terms.carry.any()),
+    )  # fmt: skip
