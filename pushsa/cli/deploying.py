@@ -1,5 +1,192 @@
 """The commands that put a cluster on many machines."""
 
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from pushsa.cli.options import ExperimentArgument, JsonOption, OverrideArguments, SkipChecksOption
+
+if TYPE_CHECKING:
+    from pushsa.deployment.node import Node
+
 commands = typer.Typer()
+
+
+class Engine(StrEnum):
+    hosts = "hosts"
+    compose = "compose"
+    kubernetes = "kubernetes"
+    slurm = "slurm"
+
+
+ProcessArgument = Annotated[
+    Path, typer.Argument(metavar="FILE", help="This process's file, from `pushsa deploy`.")
+]
+ResultsOption = Annotated[
+    Path, typer.Option(metavar="DIR", help="The run folder. An unfinished run in it is resumed.")
+]
+CoordinatorOption = Annotated[
+    str | None,
+    typer.Option(
+        "--coordinator",
+        metavar="HOST:PORT",
+        help="Where the coordinator is.",
+        show_default="as deployed",
+    ),
+]
+ListenOption = Annotated[
+    str | None,
+    typer.Option(metavar="HOST:PORT", help="Where to listen. Either half may be left out."),
+]
+AdvertiseOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="HOST:PORT",
+        help="Where the others reach this process. Either half may be left out.",
+        show_default="its address on the route to the coordinator",
+    ),
+]
+
+
+@commands.command(
+    epilog="Example: pushsa deploy frozenlake --to hosts --address node1:7470 --out cluster"
+)
+def deploy(
+    experiment: ExperimentArgument,
+    to: Annotated[Engine, typer.Option(help="What will start the processes.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder for the files.")],
+    overrides: OverrideArguments = None,
+    address: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="Where the coordinator will be, for hosts."),
+    ] = None,
+    data: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PATTERN",
+            help="Where each agent will find its private file, with {name} or {agent} in it.",
+        ),
+    ] = None,
+    image: Annotated[
+        str, typer.Option(metavar="NAME", help="The image, for compose and kubernetes.")
+    ] = "pushsa",
+    skip_checks: SkipChecksOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Write the keys and launch files that run an experiment on many machines."""
+    from pushsa.cli.printing import print_json, say
+    from pushsa.deployment import writing
+    from pushsa.experiments.loading import load_experiment, parse_overrides
+    from pushsa_agent.members import slug
+
+    loaded = load_experiment(experiment, parse_overrides(overrides or ()))
+    plan, layout, next_steps = writing.deploy(
+        loaded, to.value, out, address=address, data=data, image=image, skip_checks=skip_checks
+    )
+    if as_json:
+        processes = [f"{slug(member)}.toml" for member in layout.members]
+        files = {"folder": str(out), "processes": processes, "next_steps": next_steps}
+        print_json(files | {"address": layout.address, "agent_names": plan.setting.network.names})
+        return
+    say(f"Wrote the files of {len(layout.members):,} processes to {out}.", "bold")
+    for line in next_steps:
+        say(line)
+
+
+@commands.command(epilog="Example: pushsa coordinator cluster/coordinator.toml")
+def coordinator(
+    file: ProcessArgument, address: CoordinatorOption = None, listen: ListenOption = None
+) -> None:
+    """Run a deployment's coordinator, which publishes the schedule and leads recoveries."""
+    from pushsa.deployment.node import Node, raise_unless_finished
+    from pushsa.deployment.serving import serve_coordinator
+
+    node = Node.read(file, "coordinator", coordinator=address, listen=listen)
+    raise_unless_finished(serve_coordinator(node))
+
+
+@commands.command(epilog="Example: pushsa oracle cluster/oracle.toml")
+def oracle(
+    file: ProcessArgument,
+    address: CoordinatorOption = None,
+    listen: ListenOption = None,
+    advertise: AdvertiseOption = None,
+) -> None:
+    """Run a deployment's oracle, which publishes the samples."""
+    from pushsa.deployment.serving import run_oracle
+
+    run_oracle(file, coordinator=address, listen=listen, advertise=advertise)
+
+
+@commands.command(epilog="Example: pushsa collector cluster/collector.toml --out results")
+def collector(
+    file: ProcessArgument,
+    out: ResultsOption,
+    address: CoordinatorOption = None,
+    listen: ListenOption = None,
+    advertise: AdvertiseOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Run a deployment's collector, which keeps the checkpoints and writes the results."""
+    from pushsa.deployment.node import Node
+
+    node = Node.read(file, "collector", coordinator=address, listen=listen, advertise=advertise)
+    _collect(node, out, as_json)
+
+
+@commands.command(epilog="Example: pushsa agent cluster/agent-0.toml --data mine.csv")
+def agent(
+    file: ProcessArgument,
+    data: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Its private targets or rewards, which stay here."),
+    ] = None,
+    address: CoordinatorOption = None,
+    listen: ListenOption = None,
+    advertise: AdvertiseOption = None,
+) -> None:
+    """Run one agent of a deployment."""
+    from pushsa.deployment.serving import run_agent
+
+    run_agent(file, data=data, coordinator=address, listen=listen, advertise=advertise)
+
+
+@commands.command(epilog="Example: mpirun -n 11 pushsa rank cluster --out results")
+def rank(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder from `pushsa deploy`.")],
+    out: ResultsOption,
+    address: CoordinatorOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Run the process of a deployment that this MPI or Slurm rank stands for.
+
+    Ranks 0, 1 and 2 are the coordinator, the oracle and the collector. The agents follow.
+    """
+    from pushsa.deployment import serving
+    from pushsa.deployment.node import Node, raise_unless_finished
+    from pushsa.deployment.ranks import member_of_rank
+    from pushsa_agent.members import COLLECTOR, COORDINATOR, ORACLE, role_of, slug
+
+    member = member_of_rank(folder)
+    node = Node.read(folder / f"{slug(member)}.toml", role_of(member), coordinator=address)
+    if member == COLLECTOR:
+        _collect(node, out, as_json)
+        return
+    services = {COORDINATOR: serving.serve_coordinator, ORACLE: serving.serve_oracle}
+    outcome = services.get(member, serving.serve_agent)(node)
+    # mpirun kills every rank when one fails, so the collector alone exits with the run's code.
+    if outcome.status == "refused":
+        raise_unless_finished(outcome)
+
+
+def _collect(node: "Node", out: Path, as_json: bool) -> None:
+    from pushsa.cli.printing import print_run
+    from pushsa.deployment.collecting import serve_collector
+    from pushsa.deployment.node import raise_unless_finished
+    from pushsa.results.summary import read_summary
+
+    outcome = serve_collector(node, out)
+    print_run(read_summary(out), out, as_json)
+    raise_unless_finished(outcome)

@@ -1,0 +1,1 @@
+"""A cluster on many machines: the files that `pushsa deploy` writes, and running from them."""

@@ -1,0 +1,77 @@
+"""The collector of a deployment, which begins a run folder or goes on with the one it is given."""
+
+import logging
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from pushsa.deployment.node import Node
+from pushsa.deployment.public import Public
+from pushsa.errors import ClusterError, InputError
+from pushsa.experiments.saving import save_experiment
+from pushsa.results import disk
+from pushsa.results import folder as folders
+from pushsa.results.journal import Journal
+from pushsa.results.progress import watching
+from pushsa.results.summary import read_summary
+from pushsa.results.wording import choices, counted
+from pushsa.running import conclude
+from pushsa_agent.messages import Outcome
+from pushsa_coordinator.collector import Collector
+
+log = logging.getLogger("pushsa")
+
+_ON = "hosts"
+
+
+def serve_collector(node: Node, folder: Path) -> Outcome:
+    plan = node.public.plan
+    if not (folder / "summary.json").exists():
+        folders.claim_folder(folder, "")
+    with disk.locked(folder):
+        _open_folder(node.public, folder)
+        writer = folders.writer_for(plan, folder)
+        log.info("%s: %s.", counted(plan.setting.agents, "agent"), choices(writer.summary()))
+        if writer.is_finished():
+            log.info("This run is finished already. Telling any process that waits for it.")
+            node = _impatient(node)
+        with watching(folder, writer.rounds, show=True) as on_tick:
+            try:
+                outcome = node.serve(partial(Collector, store=writer), on_tick)
+            except ClusterError as error:
+                outcome = Outcome("failed", str(error))
+        return conclude(plan, writer, outcome, report=True)
+
+
+def _open_folder(public: Public, folder: Path) -> None:
+    plan = public.plan
+    if (folder / "summary.json").exists():
+        _require_same_run(public, folder)
+        folders.amend(plan, folder, _ON)
+    else:
+        folders.begin(plan, folder, _ON)
+        disk.write_json(folder / "summary.json", read_summary(folder) | {"name": public.name})
+    # The results must stand alone, as the deployment may be one that only a container sees.
+    disk.sync(save_experiment(plan.experiment, folder, copy_inputs=True))
+
+
+def _require_same_run(public: Public, folder: Path) -> None:
+    experiment = public.plan.experiment
+    folders.require_same_inputs(folder, experiment)
+    done = Journal(folder).saved().checkpoint.round
+    if experiment.rounds < done:
+        raise InputError(f"`rounds` cannot be less than the {done:,} already run.", folder)
+    digests = read_summary(folder)["private_data"]
+    if not all(digest.startswith(public.keys[int(agent)]) for agent, digest in digests.items()):
+        raise InputError(
+            "this run began under other keys, so its private data cannot be recognised. Use the "
+            "deployment that it began with, or another --out.",
+            folder,
+        )
+
+
+def _impatient(node: Node) -> Node:
+    """With nothing left to run, there may be no coordinator to wait for."""
+    cluster, timing = node.public.cluster, node.public.cluster.timing
+    timing = timing._replace(join_timeout_s=min(timing.join_timeout_s, 3 * timing.liveness_s))
+    return replace(node, public=replace(node.public, cluster=replace(cluster, timing=timing)))

@@ -1,0 +1,55 @@
+"""--to compose: a container for each process, which sees its own key and no other."""
+
+import os
+import shlex
+from pathlib import Path
+from typing import Any
+
+from pushsa.deployment.containers import BUILD, arguments, as_yaml, process_path
+from pushsa.deployment.layout import CLUSTER_MOUNT, DATA_MOUNT, RESULTS_MOUNT, Layout
+from pushsa.deployment.public import PUBLIC
+from pushsa_agent.members import COLLECTOR, slug
+
+
+def write(layout: Layout, folder: Path) -> list[str]:
+    (folder / "results").mkdir()  # Docker would make it root's
+    services = {slug(member): _service(layout, member) for member in layout.members}
+    (folder / "compose.yaml").write_text(as_yaml({"services": services}), encoding="utf-8")
+    return [
+        "To start the cluster:",
+        f"  {BUILD.format(layout.image)}",
+        f"  docker compose -f {shlex.quote(str(folder / 'compose.yaml'))} up",
+        f"The results will be in {folder / 'results'}.",
+    ]
+
+
+def _service(layout: Layout, member: int) -> dict[str, Any]:
+    command = arguments(member)
+    volumes = [
+        _bind(f"./{PUBLIC}", f"{CLUSTER_MOUNT}/{PUBLIC}"),
+        _bind(f"./{slug(member)}.toml", process_path(member)),
+    ]
+    if member == COLLECTOR:
+        volumes.append(_bind("./results", RESULTS_MOUNT, read_only=False))
+    if file := layout.data.get(member):
+        inside = f"{DATA_MOUNT}/{file.name}"
+        command += ["--data", _literal(inside)]
+        volumes.append(_bind(str(file), inside))
+    return {
+        "image": layout.image,
+        "command": command,
+        "user": f"{os.getuid()}:{os.getgid()}",  # only their owner can read the keys
+        "volumes": volumes,
+        "restart": f"on-failure:{layout.restarts}" if layout.restarts else "no",
+        "cap_drop": ["ALL"],
+    }
+
+
+def _bind(source: str, target: str, *, read_only: bool = True) -> dict[str, Any]:
+    paths = {"source": _literal(source), "target": _literal(target)}
+    return {"type": "bind", **paths, "read_only": read_only}
+
+
+def _literal(text: str) -> str:
+    """Compose would put the environment's values in place of $NAME."""
+    return text.replace("$", "$$")

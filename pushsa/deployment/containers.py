@@ -1,0 +1,24 @@
+"""What Compose and Kubernetes have in common."""
+
+from typing import Any
+
+import yaml
+
+from pushsa.deployment.layout import CLUSTER_MOUNT, RESULTS_MOUNT
+from pushsa_agent.members import COLLECTOR, role_of, slug
+
+BUILD = "docker build -f deploy/Dockerfile -t {} .      # in pushsa's clone"
+
+
+def process_path(member: int) -> str:
+    return f"{CLUSTER_MOUNT}/{slug(member)}.toml"
+
+
+def arguments(member: int) -> list[str]:
+    """For the image's entry point, which is `pushsa`."""
+    out = ["--out", RESULTS_MOUNT] if member == COLLECTOR else []
+    return [role_of(member), process_path(member), *out]
+
+
+def as_yaml(*documents: Any) -> str:
+    return yaml.safe_dump_all(documents, sort_keys=False, default_flow_style=None, width=100)

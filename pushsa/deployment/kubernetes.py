@@ -1,0 +1,147 @@
+"""--to kubernetes: a Job and a Secret for each process, and a Service for each of the services.
+
+Agents need no Service: each tells the coordinator its pod's address, and again after a restart.
+"""
+
+import base64
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pushsa.deployment.containers import BUILD, arguments, as_yaml, process_path
+from pushsa.deployment.layout import CLUSTER_MOUNT, DATA_MOUNT, RESULTS_MOUNT, Layout
+from pushsa.deployment.process_file import write_secret
+from pushsa.deployment.public import PUBLIC
+from pushsa.errors import DivergedError, InputError
+from pushsa_agent.members import COLLECTOR, COORDINATOR, ORACLE, SERVICES, slug
+
+Object = dict[str, Any]
+
+_CONFIG_MAP_BYTES = 1_000_000  # Kubernetes allows 1 MiB
+_USER = 1000  # as in the Dockerfile
+_PUBLIC_MOUNT = f"{CLUSTER_MOUNT}/{PUBLIC}"
+
+
+def write(layout: Layout, folder: Path) -> list[str]:
+    files = sorted(path for path in (folder / PUBLIC).rglob("*") if path.is_file())
+    fits = sum(file.stat().st_size for file in files) <= _CONFIG_MAP_BYTES
+    # A key cannot hold a path, or just any name.
+    public = {f"file-{number}": file for number, file in enumerate(files)} if fits else {}
+    manifest = folder / "kubernetes.yaml"
+    write_secret(manifest, as_yaml(*_objects(layout, public, folder)))
+    builds = [BUILD.format(layout.image)] if fits else _image_with_inputs(layout, folder)
+    claims = f"Make a claim {layout.name}-agent-N-data for each agent, holding its private file."
+    return [
+        *([claims] if layout.data else []),
+        "To start the cluster, with an --image that its nodes can pull:",
+        *(f"  {build}" for build in builds),
+        f"  docker push {layout.image}",
+        f"  kubectl create -f {shlex.quote(str(manifest))}",
+        f"  kubectl logs -f job/{layout.name}-collector",
+        f"The results will be in the claim {layout.name}-results.",
+    ]
+
+
+def _image_with_inputs(layout: Layout, folder: Path) -> list[str]:
+    """Inputs too large for a ConfigMap travel in the image. The keys stay out of it."""
+    dockerfile = f"FROM pushsa\nCOPY --chown={_USER} {PUBLIC} {_PUBLIC_MOUNT}\n"
+    (folder / "Dockerfile").write_text(dockerfile)
+    (folder / ".dockerignore").write_text(f"*\n!{PUBLIC}\n")
+    return [BUILD.format("pushsa"), f"docker build -t {layout.image} {shlex.quote(str(folder))}"]
+
+
+def _objects(layout: Layout, public: dict[str, Path], folder: Path) -> Iterator[Object]:
+    if public:
+        content = {
+            key: base64.b64encode(file.read_bytes()).decode() for key, file in public.items()
+        }
+        yield _object(layout, "v1", "ConfigMap", PUBLIC, binaryData=content)
+    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "2Gi"}}}
+    yield _object(layout, "v1", "PersistentVolumeClaim", "results", spec=claim)
+    for member in SERVICES:
+        yield _object(layout, "v1", "Service", slug(member), spec=_service(layout, member))
+    paths = {key: file.relative_to(folder / PUBLIC).as_posix() for key, file in public.items()}
+    for member in layout.members:
+        file = folder / f"{slug(member)}.toml"
+        secret = {file.name: file.read_text(encoding="utf-8")}
+        yield _object(layout, "v1", "Secret", slug(member), stringData=secret)
+        yield _object(layout, "batch/v1", "Job", slug(member), spec=_job(layout, member, paths))
+
+
+def _object(layout: Layout, version: str, kind: str, name: str, **body: Any) -> Object:
+    metadata = {"name": f"{layout.name}-{name}", "labels": _labels(layout, name)}
+    return {"apiVersion": version, "kind": kind, "metadata": metadata, **body}
+
+
+def _labels(layout: Layout, component: str) -> dict[str, str]:
+    return {"app.kubernetes.io/instance": layout.name, "app.kubernetes.io/component": component}
+
+
+def _service(layout: Layout, member: int) -> Object:
+    ports = [{"name": "data", "port": layout.port(member)}]
+    if member == COORDINATOR:
+        ports.append({"name": "control", "port": layout.coordinator_port})
+    return {"selector": _labels(layout, slug(member)), "ports": ports}
+
+
+def _job(layout: Layout, member: int, public_paths: dict[str, str]) -> Object:
+    volumes = list(_volumes(layout, member, public_paths))
+    container = {
+        "name": "pushsa",
+        "image": layout.image,
+        "args": _arguments(layout, member),
+        "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}},
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+        "volumeMounts": [{"name": name, **mount} for name, _, mount in volumes],
+    }
+    pod = {
+        "restartPolicy": "Never",  # the Job makes a new pod, which lets it look at the exit code
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        "securityContext": {
+            "runAsNonRoot": True,
+            "runAsUser": _USER,
+            "fsGroup": _USER,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "containers": [container],
+        "volumes": [{"name": name, **source} for name, source, _ in volumes],
+    }
+    hopeless = {"operator": "In", "values": [InputError.exit_code, DivergedError.exit_code]}
+    return {
+        "backoffLimit": layout.restarts,
+        "podFailurePolicy": {"rules": [{"action": "FailJob", "onExitCodes": hopeless}]},
+        "template": {"metadata": {"labels": _labels(layout, slug(member))}, "spec": pod},
+    }
+
+
+def _arguments(layout: Layout, member: int) -> list[str]:
+    words = arguments(member)
+    if member in (ORACLE, COLLECTOR):
+        words += ["--advertise", f"{layout.name}-{slug(member)}"]
+    if file := layout.data.get(member):
+        # Kubernetes would put the environment's values in place of $(NAME).
+        words += ["--data", f"{DATA_MOUNT}/{str(file).lstrip('/')}".replace("$", "$$")]
+    return words
+
+
+def _volumes(
+    layout: Layout, member: int, public_paths: dict[str, str]
+) -> Iterator[tuple[str, Object, Object]]:
+    """The name, source and mount of each."""
+    own = f"{layout.name}-{slug(member)}"
+    secret = {"secret": {"secretName": own, "defaultMode": 0o440}}
+    yield "key", secret, {"mountPath": process_path(member), "subPath": f"{slug(member)}.toml"}
+    if public_paths:
+        items = [{"key": key, "path": path} for key, path in public_paths.items()]
+        source = {"configMap": {"name": f"{layout.name}-{PUBLIC}", "items": items}}
+        yield PUBLIC, source, {"mountPath": _PUBLIC_MOUNT}
+    if member == COLLECTOR:
+        yield "results", _claim(f"{layout.name}-results"), {"mountPath": RESULTS_MOUNT}
+    if member in layout.data:
+        yield "data", _claim(f"{own}-data"), {"mountPath": DATA_MOUNT, "readOnly": True}
+
+
+def _claim(name: str) -> Object:
+    return {"persistentVolumeClaim": {"claimName": name}}

@@ -1,0 +1,44 @@
+"""What a deployment consists of, whichever engine is to start it."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from pushsa_agent import addresses
+from pushsa_agent.members import everyone
+
+DEFAULT_PORT = 7470
+
+# Where a container sees its files.
+CLUSTER_MOUNT = "/srv/cluster"
+RESULTS_MOUNT = "/srv/results"
+DATA_MOUNT = "/srv/data"
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str  # safe as a host name, a job name and a shell word
+    agents: int
+    address: str  # of the coordinator
+    first_port: int | None
+    data: dict[int, Path]  # each agent's private file
+    image: str
+    restarts: int
+
+    @property
+    def members(self) -> list[int]:
+        return everyone(self.agents)
+
+    @property
+    def coordinator_port(self) -> int:
+        return addresses.split(self.address)[1]
+
+    def port(self, member: int) -> int:
+        """Fixed ports follow the ranks; the coordinator's is for the schedule. 0 is any port."""
+        rank = member + 3 if member >= 0 else -1 - member
+        return self.first_port + rank if self.first_port else 0
+
+
+def safe_name(experiment_name: str) -> str:
+    words = re.findall("[a-z0-9]+", experiment_name.lower()[:30])
+    return "-".join(["pushsa", *words])

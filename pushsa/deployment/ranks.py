@@ -1,0 +1,34 @@
+"""Finding a process's seat from the rank that mpirun or srun gave it."""
+
+import os
+from pathlib import Path
+
+from pushsa.deployment.public import PUBLIC, read_manifest
+from pushsa.errors import InputError
+from pushsa_agent.members import everyone
+
+# mpirun comes first: inside a Slurm job, its processes inherit Slurm's variables too.
+_VARIABLES = (
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "mpirun -n"),
+    ("SLURM_PROCID", "SLURM_NTASKS", "srun -n"),
+)
+
+
+def member_of_rank(folder: Path) -> int:
+    members = everyone(len(read_manifest(folder / PUBLIC)[1]) - 3)
+    needed = len(members)
+    for rank, size, launcher in _VARIABLES:
+        if rank not in os.environ:
+            continue
+        ranks = {str(number): member for number, member in enumerate(members)}
+        if os.environ.get(size, str(needed)) != str(needed) or os.environ[rank] not in ranks:
+            raise InputError(
+                f"this cluster has {needed} processes: three services and {needed - 3} agents. "
+                f"Start it with {launcher} {needed}.",
+                folder,
+            )
+        return ranks[os.environ[rank]]
+    raise InputError(
+        "neither OMPI_COMM_WORLD_RANK nor SLURM_PROCID is set. Start this command with "
+        f"mpirun -n {needed} or srun -n {needed}."
+    )

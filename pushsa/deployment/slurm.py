@@ -1,0 +1,54 @@
+"""--to slurm: one job whose tasks are the processes, on a file system that the nodes share."""
+
+import shlex
+from pathlib import Path
+
+from pushsa.deployment.layout import DEFAULT_PORT, Layout
+
+_SCRIPT = """\
+#!/bin/bash
+#SBATCH --job-name={name}
+#SBATCH --ntasks={tasks}
+#SBATCH --signal=TERM@30
+
+# Give sbatch your site's options, such as --partition and --time. If the job is stopped, submit
+# it again: it goes on from the last checkpoint.
+cluster={folder}
+results=${{1:-$cluster/results}}
+
+# This script runs on the first node, as does task 0, the coordinator.
+coordinator=$(hostname):{port}
+export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+
+# Slurm restarts no task, so each restarts its own process, unless that ended of its own accord.
+task='
+trap "stopping=yes" TERM INT
+for try in {{0..{restarts}}}; do
+    pushsa rank "$@"
+    code=$?
+    if [[ $stopping || $code =~ ^(0|2|3|4|130)$ ]]; then break; fi
+done
+exit $code'
+
+exec srun --label --wait=120 --distribution=block \\
+    bash -c "$task" task "$cluster" --out "$results" --coordinator "$coordinator"
+"""
+
+
+def write(layout: Layout, folder: Path) -> list[str]:
+    # Jobs that share a node must not share a port.
+    is_free = layout.coordinator_port == DEFAULT_PORT and not layout.first_port
+    script = folder / "run.sbatch"
+    text = _SCRIPT.format(
+        name=layout.name,
+        tasks=len(layout.members),
+        folder=shlex.quote(str(folder.resolve())),
+        port="$((20000 + SLURM_JOB_ID % 10000))" if is_free else layout.coordinator_port,
+        restarts=layout.restarts,
+    )
+    script.write_text(text, encoding="utf-8")
+    return [
+        "With `pushsa` on the PATH of every node:",
+        f"  sbatch {shlex.quote(str(script))}",
+        f"The results will be in {folder / 'results'}.",
+    ]

@@ -1,0 +1,135 @@
+"""`pushsa deploy`: keys, a file for each process, and what an engine needs to start them."""
+
+import re
+import shutil
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from pushsa.cluster import ClusterPlan
+from pushsa.deployment import compose, hosts, kubernetes, slurm
+from pushsa.deployment.layout import DEFAULT_PORT, Layout, safe_name
+from pushsa.deployment.process_file import ProcessFile, process_text, write_secret
+from pushsa.deployment.public import PUBLIC, write_public
+from pushsa.errors import InputError, blaming
+from pushsa.experiments.schema import Experiment
+from pushsa.plan import Plan, make_plan
+from pushsa.results.folder import claim_folder
+from pushsa_agent import addresses
+from pushsa_agent.members import COORDINATOR, role_of, slug
+from pushsa_agent.ports import LinkError
+from pushsa_agent.secure import new_keys
+
+# Each writes its launch files into the folder, and returns what the user does next.
+_ENGINES: dict[str, Callable[[Layout, Path], list[str]]] = {
+    "hosts": hosts.write,
+    "compose": compose.write,
+    "kubernetes": kubernetes.write,
+    "slurm": slurm.write,
+}
+
+
+class Deployed(NamedTuple):
+    plan: Plan
+    layout: Layout
+    next_steps: list[str]
+
+
+def deploy(
+    experiment: Experiment,
+    to: str,
+    out: Path,
+    *,
+    address: str | None = None,
+    data: str | None = None,
+    image: str = "pushsa",
+    skip_checks: bool = False,
+) -> Deployed:
+    plan = make_plan(experiment, skip_checks=skip_checks)
+    with blaming(experiment.origin):
+        plan.records  # noqa: B018 (checks [record])
+        ClusterPlan(plan).cluster()  # checks the limits
+        layout = _layout(plan, to, address, data, image)
+    if out.is_dir() and any(out.iterdir()):
+        raise InputError("this folder is not empty. Choose a new one with --out.", out)
+    claim_folder(out, "")
+    try:
+        _write_files(plan, layout, out, with_data=to in ("hosts", "slurm"))
+        return Deployed(plan, layout, _ENGINES[to](layout, out))
+    except OSError as error:
+        shutil.rmtree(out, ignore_errors=True)
+        raise InputError(f"cannot write the deployment: {error}.", out) from None
+
+
+def _write_files(plan: Plan, layout: Layout, folder: Path, *, with_data: bool) -> None:
+    (folder / ".gitignore").write_text("# This folder holds secret keys.\n*\n")
+    keys = new_keys(layout.members)
+    write_public(plan, keys[COORDINATOR].public, folder / PUBLIC)
+    for member, own in keys.items():
+        port, is_coordinator = layout.port(member), member == COORDINATOR
+        values = {
+            "role": role_of(member),
+            "agent": member if member >= 0 else None,
+            "secret_key": own.secret,
+            "coordinator": layout.address,
+            "listen": f":{port}" if port and not is_coordinator else "",
+            "schedule_port": port if is_coordinator else 0,
+            "data": layout.data.get(member) if with_data else None,
+        }
+        write_secret(folder / f"{slug(member)}.toml", process_text(ProcessFile(**values)))
+
+
+def _layout(plan: Plan, to: str, address: str | None, data: str | None, image: str) -> Layout:
+    setting, spec = plan.setting, plan.experiment.cluster
+    if setting.problem.missing_part and not setting.is_private and to != "hosts":
+        raise InputError(f"{setting.problem.missing_part} For that, use --to hosts.")
+    if not re.fullmatch(r"[A-Za-z0-9][\w.:/@-]*", image):
+        raise InputError(f"--image {image!r} is not the name of a container image.")
+    name = safe_name(setting.experiment.name)
+    host, port = _coordinator(to, name, address or spec.address or "")
+    files = _private_files(plan, to, data)
+    layout = Layout(
+        name, setting.agents, f"{host}:{port}", spec.first_port, files, image, spec.restarts
+    )
+    if to == "kubernetes" and not spec.first_port:
+        layout = replace(layout, first_port=port + 1)  # a Service must name its ports
+    first, last = layout.port(COORDINATOR), layout.port(layout.agents - 1)
+    if last > 65_535 or first <= port <= last:
+        raise InputError(
+            f"the processes would use the ports {first} to {last}, which must end by 65535 and "
+            f"leave out the coordinator's own, {port}. Choose another `cluster.first_port`."
+        )
+    return layout
+
+
+def _coordinator(to: str, name: str, address: str) -> tuple[str, int]:
+    try:
+        host, port = addresses.split(address)
+    except LinkError as error:
+        raise InputError(str(error)) from None
+    if to == "hosts" and host in ("", addresses.ANY_HOST):
+        raise InputError(
+            "--to hosts needs --address HOST:PORT, at which the other hosts reach the coordinator."
+        )
+    # An engine places the coordinator itself, so only the port is the user's to choose.
+    placed = {"compose": "coordinator", "kubernetes": f"{name}-coordinator", "slurm": "127.0.0.1"}
+    return placed.get(to, host), port or DEFAULT_PORT
+
+
+def _private_files(plan: Plan, to: str, pattern: str | None) -> dict[int, Path]:
+    """Only their names: the files may lie on other hosts, and are never opened here."""
+    if pattern is not None and not plan.setting.is_private:
+        raise InputError("--data is for private data, and this experiment holds all of its own.")
+    if pattern is None:
+        if plan.setting.is_private and to != "hosts":
+            raise InputError(
+                "its targets or rewards are private. Say where each agent finds its own, as in "
+                "--data 'sites/{name}.csv', or with {agent} for the agent's number."
+            )
+        return {}
+    paths = (
+        Path(pattern.replace("{agent}", str(agent)).replace("{name}", name))
+        for agent, name in enumerate(plan.setting.network.names)
+    )
+    return dict(enumerate(paths if to == "kubernetes" else map(Path.absolute, paths)))

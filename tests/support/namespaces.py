@@ -1,0 +1,97 @@
+"""Several hosts on one machine: a network namespace each, joined by a bridge.
+
+The bridge has a namespace of its own and no host has a route out, so nothing here can reach, or
+change, the machine's real network.
+
+    with lan("coordinator", "agent-0") as hosts:
+        hosts["coordinator"].address                    # its IPv4 address; names resolve too
+        hosts["agent-0"].pushsa("agent", "agent-0.toml")  # a Popen, killed on leaving
+        hosts["agent-0"].run("nft", "-f", "-", input=rules)
+"""
+
+import os
+import shutil
+import subprocess
+import uuid
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from tests.support.commands import PUSHSA
+
+SUBNET = "10.213.7"
+
+
+@dataclass
+class Host:
+    namespace: str
+    address: str
+    _cleanup: ExitStack
+
+    def inside(self, *command):
+        """The command line that runs `command` on this host, with mounts of its own."""
+        return ["ip", "netns", "exec", self.namespace, *map(str, command)]
+
+    def run(self, *command, **options):
+        done = subprocess.run(self.inside(*command), capture_output=True, text=True, **options)
+        assert done.returncode == 0, f"{command}: {done.stdout}{done.stderr}"
+        return done
+
+    def start(self, *command, **options):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        process = subprocess.Popen(self.inside(*command), **pipes | options)
+        self._cleanup.enter_context(process)
+        self._cleanup.callback(process.kill)
+        return process
+
+    def pushsa(self, *arguments, **options):
+        return self.start(*PUSHSA, *arguments, **options)
+
+
+@contextmanager
+def lan(*names):
+    """A host for each name, with the interface eth0. Skips the test where none can be made."""
+    if os.geteuid() != 0 or not shutil.which("ip"):
+        pytest.skip("network namespaces need root and iproute2")
+    prefix = f"pushsa-{uuid.uuid4().hex[:8]}"
+    addresses = {name: f"{SUBNET}.{number}" for number, name in enumerate(names, 1)}
+    with ExitStack() as cleanup:
+        switch = _namespace(prefix, cleanup)
+        _ip(switch, "link add bridge0 type bridge", "link set bridge0 up")
+        hosts = {}
+        for number, (name, address) in enumerate(addresses.items()):
+            own, port = _namespace(f"{prefix}-{number}", cleanup), f"port{number}"
+            _ip(
+                switch,
+                f"link add {port} type veth peer name eth0 netns {own}",
+                f"link set {port} master bridge0 up",
+            )
+            _ip(own, f"address add {address}/24 dev eth0", "link set eth0 up", "link set lo up")
+            _teach_names(own, addresses, cleanup)
+            hosts[name] = Host(own, address, cleanup)
+        yield hosts
+
+
+def _namespace(name, cleanup):
+    made = subprocess.run(["ip", "netns", "add", name], capture_output=True, text=True)
+    if made.returncode:
+        pytest.skip(f"cannot make a network namespace: {made.stderr}")
+    cleanup.callback(subprocess.run, ["ip", "netns", "delete", name], check=True)
+    return name
+
+
+def _ip(namespace, *commands):
+    batch = "\n".join(commands) + "\n"
+    subprocess.run(["ip", "-n", namespace, "-batch", "-"], input=batch, text=True, check=True)
+
+
+def _teach_names(namespace, addresses, cleanup):
+    """`ip netns exec` mounts these files over those of /etc."""
+    folder = Path("/etc/netns", namespace)
+    folder.mkdir(parents=True)
+    cleanup.callback(shutil.rmtree, folder)
+    lines = [f"{address} {name}" for name, address in addresses.items()]
+    (folder / "hosts").write_text("\n".join(["127.0.0.1 localhost", *lines, ""]))
+    (folder / "resolv.conf").write_text("nameserver 127.0.0.1\n")
