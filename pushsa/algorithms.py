@@ -1,7 +1,7 @@
 """The rules by name, the steps, and an agent's learner. Agents load this: it needs only NumPy."""
 
 import copy
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,7 +18,8 @@ RULES: dict[str, type[Rule]] = {
 }
 
 
-class Steps(NamedTuple):
+@dataclass(frozen=True)
+class Steps:
     """α_t = size / (t + offset)^power."""
 
     size: float
@@ -62,7 +63,8 @@ class UsersRule(Rule):
         return float(self._rule.push_weight(state.copy()))
 
 
-class Learners(NamedTuple):
+@dataclass(frozen=True)
+class Learners:
     """Makes the learner of any agent."""
 
     rule: Rule

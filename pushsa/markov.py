@@ -42,10 +42,13 @@ class LongRun:
 
     def law(self, pins: Integers) -> Floats:
         """The stationary laws of the pins' classes, side by side: each sums to 1."""
-        visits = self._factors.solve(self.matrix[pins].sum(axis=0), trans="T")
+        once = np.zeros(len(self._free))
+        once[pins] = 1
+        visits = self._factors.solve(once, trans="T")  # between two returns to the pin
         visits = np.where(np.isin(self.labels, self.labels[pins]), np.maximum(visits, 0), 0)
         totals = np.bincount(self.labels, visits)[self.labels]
-        return np.divide(visits, totals, out=np.zeros(len(visits)), where=totals > 0)
+        law: Floats = visits / np.where(totals > 0, totals, 1)
+        return law
 
     def accumulate(self, values: Floats, backwards: bool = False) -> Floats:
         """A solution of u = values + P u, or with Pᵀ, for values that leave it one."""

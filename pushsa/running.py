@@ -6,6 +6,7 @@ import shlex
 import tempfile
 from contextlib import ExitStack
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -81,6 +82,10 @@ def prepare(experiment: Experiment, on: str, skip_checks: bool) -> Plan:
         plan.records  # noqa: B018 (checks [record])
         if on == "processes":
             ClusterPlan(plan).require_room_here()
+        elif on == "ray":
+            ClusterPlan(plan).cluster()
+    if on == "ray" and not find_spec("ray"):
+        raise InputError('--on ray needs Ray. In a clone of pushsa: pip install ".[ray]"')
     return plan
 
 

@@ -76,7 +76,7 @@ class Setting:
         size = self.dimension
         if initial.size > 1:
             require_shape(initial, "problem.initial", K=(size,), N_K=(self.agents, size))
-        return np.atleast_2d(initial) * np.ones(size)
+        return np.array(np.atleast_2d(initial) * np.ones(size))
 
     def _scales(self) -> Floats:
         """Each agent's step is scaled by N c_i, which gives it the say c_i."""
@@ -164,7 +164,7 @@ class Setting:
         say = self.scales
         if not (self.pushes or self.stranded or self.is_doubly_stochastic):
             say = say * flow.mean_influence(self.network, self.talking)
-        return say / say.sum()
+        return say / float(say.sum())
 
     @cached_property
     def equation(self) -> Equation | None:

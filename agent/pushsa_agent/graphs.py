@@ -40,7 +40,7 @@ class Graphs(NamedTuple):
         owners = np.concatenate([self.target, self.source[between]])
         arcs = arcs[np.lexsort((arcs, owners))]
         for own in np.split(arcs, np.cumsum(np.bincount(owners, minlength=agents))[:-1]):
-            yield Graphs(self.of_round, *(column[own] for column in self[1:]))
+            yield Graphs._make([self.of_round, *(column[own] for column in self[1:])])
 
     def neighbourhoods(self, agent: int) -> list[Neighbourhood]:
         """The agent's view of each round."""

@@ -1,6 +1,7 @@
 """The ZeroMQ side of a process: the `Network` that real roles talk through."""
 
 import logging
+import math
 import socket as sockets
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -169,15 +170,15 @@ class Transport:
             frame = self._inlet.recv(0, False)
         except zmq.Again:
             return None
-        return self._decode(int(frame.get("User-Id")), frame.bytes)  # type: ignore[arg-type]
+        return self._decode(int(frame.get("User-Id")), frame.bytes)
 
     def receive(self, timeout_s: float) -> Iterator[tuple[int, Message]]:
         """The messages that are waiting on any socket, or that come first."""
-        for socket, _ in self._poller.poll(timeout_s * 1000 + 0.999 if timeout_s > 0 else 0):
+        for socket, _ in self._poller.poll(math.ceil(max(timeout_s, 0) * 1000)):
             if socket is self._secure.gate:
                 self._secure.answer_handshake()
-            elif socket is self._monitor:
-                worked = recv_monitor_message(socket)["event"] == zmq.EVENT_HANDSHAKE_SUCCEEDED
+            elif self._monitor and socket is self._monitor:
+                worked = recv_monitor_message(self._monitor)["event"] == zmq.EVENT_HANDSHAKE_SUCCEEDED
                 self.handshakes_failed = 0 if worked else self.handshakes_failed + 1
             else:
                 with suppress(zmq.Again):
@@ -192,7 +193,7 @@ class Transport:
             return self._decode(self._publishers[socket], frame.bytes[_TOPIC_BYTES:])
         if socket is self._outlets.get(COORDINATOR):
             return self._decode(COORDINATOR, frame.bytes)
-        sender = int(frame.get("User-Id"))  # type: ignore[arg-type]
+        sender = int(frame.get("User-Id"))
         received = self._decode(sender, frame.bytes)
         if received is None and socket is self._control:
             # Any answer shows the sender this side's protocol version.
@@ -229,7 +230,7 @@ def _bind(socket: Socket, host: str, port: int, listener_fd: int | None = None) 
         socket.bind(f"tcp://{host}:{port or '*'}")
     except zmq.ZMQError as error:
         raise LinkError(
-            f"Cannot listen on {host}:{port} ({zmq.strerror(error.errno)}). Is this process "
+            f"Cannot listen on {host}:{port} ({zmq.strerror(error.errno or 0)}). Is this process "
             "already running? Otherwise give --listen an address of this machine and a free port."
         ) from None
     return addresses.split(socket.getsockopt_string(zmq.LAST_ENDPOINT))[1]

@@ -4,6 +4,7 @@ A frame is one msgpack list: the protocol version, the kind of message, and its 
 raw bytes. The decoder is built from the annotations in `messages`, and accepts nothing else.
 """
 
+import threading
 from collections.abc import Callable
 from types import UnionType
 from typing import Any, get_args, get_origin, get_type_hints
@@ -34,7 +35,7 @@ class VersionError(WireError):
 
 
 def encode(message: Message) -> bytes:
-    frame: bytes = _packer.pack((PROTOCOL_VERSION, _KIND_OF[type(message)], message))
+    frame: bytes = _local.packer.pack((PROTOCOL_VERSION, _KIND_OF[type(message)], message))
     return frame
 
 
@@ -109,6 +110,11 @@ def _reader(annotation: Any) -> _Reader:
     return _array_reader(get_args(arguments[1])[0] if origin is np.ndarray else arguments[0])
 
 
-_packer = msgpack.Packer(default=_pack_array)
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.packer = msgpack.Packer(default=_pack_array)
+
+
+_local = _PerThread()
 _KIND_OF = {kind: number for number, kind in enumerate(get_args(Message))}
 _READERS = {number: _reader(kind) for kind, number in _KIND_OF.items()}

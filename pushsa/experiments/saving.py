@@ -97,7 +97,7 @@ def _place(data: Any, home: Path, copy: bool) -> str:
         data = _store(data, home)
     elif not data.is_relative_to(home.parent):
         data = Path(shutil.copyfile(data, home / data.name))
-    return data.relative_to(home.parent.parent).as_posix()
+    return Path(data).relative_to(home.parent.parent).as_posix()
 
 
 def _store(data: Any, home: Path) -> Path:

@@ -41,8 +41,8 @@ def mean_influence(network: Network, talking: Talking) -> Floats:
     """The time average of π_t, which sets the limit."""
     agents, topology = len(network.names), network.topology
     if isinstance(talking, CyclicSchedule):
-        total = sum(influences(talking, agents), np.zeros(agents))
-        return total / total.sum()
+        total: Floats = sum(influences(talking, agents), np.zeros(agents))
+        return total / float(total.sum())
     if isinstance(topology, ChanceArcs):
         # π_{t+1} is independent of W_t, so its mean is stationary for the mean of W.
         return _fixed_point([_mean_uniform_weights(topology)], agents)
@@ -87,7 +87,7 @@ def _fixed_point(cycle: list[Mixing], agents: int) -> Floats:
     for _ in range(min(_QUICK_SWEEPS, 3 + _WORK // work)):
         before, vector = vector, reduce(lambda v, mixing: mixing.forward(v), cycle, vector)
         if (abs(vector - before) <= 1e-14 * vector).all():
-            return vector / vector.sum()
+            return vector / float(vector.sum())
     # A network that mixes slowly has bottlenecks, and those keep a direct solution sparse.
     matrices = (sparse.csr_array((m.weight, (m.source, m.target))) for m in cycle)
     long_run = LongRun(reduce(lambda product, matrix: product @ matrix, matrices))

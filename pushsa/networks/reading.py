@@ -4,6 +4,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Callable
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -64,14 +65,13 @@ def _from_table(spec: schema.Network, weighted: bool) -> Links:
     )
     if not complete.any():
         raise InputError("no row is complete.", table.origin)
-    rows = np.flatnonzero(complete)
-    ends = ([names[row] for row in rows] for names in (sources, targets))
-    links = Links.between(*ends, spec.directed is not False)
+    sources, targets = (list(compress(names, complete)) for names in (sources, targets))
+    links = Links.between(sources, targets, spec.directed is not False)
     for name, column in zip(columns, values.T, strict=True):
         _require_range(table, name, column)
-        links.values[name] = column[rows]
+        links.values[name] = column[complete]
     if not complete.all():
-        lines = listing(table.lines[row] for row in np.flatnonzero(~complete))
+        lines = listing(compress(table.lines, ~complete))
         links.notes.append(
             f"Left out rows of {Path(table.origin).name} that lack a value: {lines}."
         )
@@ -107,9 +107,9 @@ def _from_graph(graph: Any, spec: schema.Network, labelled: bool = False) -> Lin
     uses = Counter(label.values())
     name = {node: text if uses[text] == 1 else f"{text} ({node!r})" for node, text in label.items()}
     edges = list(graph.edges(data=True))
-    ends = ([name[edge[end]] for edge in edges] for end in (0, 1))
+    sources, targets = ([name[edge[end]] for edge in edges] for end in (0, 1))
     directed = graph.is_directed() and spec.directed is not False
-    links = Links.between(*ends, directed, list(name.values()))
+    links = Links.between(sources, targets, directed, list(name.values()))
     for column in ("weight", "probability", "delivery"):
         values = [data.get(column) for _, _, data in edges]
         if values and all(isinstance(value, int | float | np.number) for value in values):

@@ -38,7 +38,7 @@ class Chain:
 
     @cached_property
     def _pins(self) -> Integers:
-        pins = self._long_run.pins
+        pins: Integers = self._long_run.pins
         pins = pins[reachable(self._long_run.matrix, self.starts)[pins]]
         if len(pins) > len(self.starts):
             raise InputError(

@@ -63,7 +63,7 @@ def square(transitions: Floats) -> Floats:
     states = len(np.atleast_1d(transitions))
     require_shape(transitions, "P", S_S=(states, states))
     limits.require_at_most("states", states, limits.STATES)
-    limits.require_at_most("transitions", np.count_nonzero(transitions), limits.TRANSITIONS)
+    limits.require_at_most("transitions", int(np.count_nonzero(transitions)), limits.TRANSITIONS)
     return transitions
 
 

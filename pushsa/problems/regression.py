@@ -75,7 +75,7 @@ def _complete_rows(
     table = read_table(source, spec, names)
     values = table.numbers(names, spec.missing)
     gaps = np.isnan(values)
-    complete = ~gaps.any(axis=1)
+    complete = np.count_nonzero(gaps, axis=1) == 0
     if not complete.any():
         emptiest = names[gaps.sum(axis=0).argmax()]
         raise InputError(f"no row is complete; `{emptiest}` has the most gaps.", table.origin)

@@ -40,12 +40,14 @@ class Walk:
     ) -> None:
         self.moves = moves
         self.shape = (replicas,) if agents is None else (replicas, agents)
-        keys = seeds.sequence(seed, seeds.Purpose.SAMPLES).generate_state(1, np.uint64)
+        root = seeds.sequence(seed, seeds.Purpose.SAMPLES).generate_state(1, np.uint64)
+        keys: Words = root.astype(np.uint64)
         for size in self.shape:
             keys = scramble(keys[..., None] + GOLDEN * np.arange(1, size + 1, dtype=np.uint64))
         self.keys: Words = keys.ravel()
         self._starts = np.broadcast_to(starts, self.shape).astype(np.int64).ravel()
-        self.restore({})
+        self.round = 0
+        self.nodes: Integers = self._starts.copy()
 
     def take(self, count: int) -> Samples:
         samples = self.walk(count)
@@ -68,8 +70,8 @@ class Walk:
         return {"round": np.array(self.round), "nodes": self.nodes.copy()}
 
     def restore(self, state: State) -> None:
-        self.round: int = int(state.get("round", 0))
-        self.nodes: Integers = state.get("nodes", self._starts).copy()
+        self.round = int(state.get("round", 0))
+        self.nodes = state.get("nodes", self._starts).copy()
 
 
 class Replay:

@@ -142,7 +142,7 @@ def _tables(terms: Terms) -> kernels.Tables:
     if isinstance(terms, DenseTerms):
         columns, offsets = _padded(terms.matrices.swapaxes(2, 3)), _padded(terms.offsets)
         return kernels.Tables(
-            *columns.shape[2:], *_by_agent(columns), *_by_agent(offsets),
+            columns.shape[2], columns.shape[3], *_by_agent(columns), *_by_agent(offsets),
             nothing, nothing, no_states, no_states, nothing, nothing, False,
         )  # fmt: skip
     features, directions = _padded(terms.features), _padded(terms.directions)

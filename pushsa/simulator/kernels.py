@@ -156,7 +156,7 @@ def run_rounds(
         at = spare if rule == CONSENSUS else state
         base, out = (state, spare) if rule == PUSH_SA else (spare, state)
         for agent in range(agents):
-            x = np.intp(block.samples[round, replica, agent * stride])
+            x = int(block.samples[round, replica, agent * stride])
             shrink = 1 / weight[agent] if rule == PUSH_SA else 1.0
             if len(tables.columns):
                 _dense_drift(tables, at, shrink, agent, x, own.drift)

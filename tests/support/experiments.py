@@ -1,0 +1,80 @@
+"""Small experiments, and runs that need no folder."""
+
+from pathlib import Path
+
+import numpy as np
+import tomli_w
+
+from pushsa.experiments.loading import load_experiment
+from pushsa.plan import make_plan
+from pushsa.setting import Setting
+from pushsa.simulator.loop import simulate
+from pushsa_coordinator.interfaces import BEGINNING, Epoch
+from tests.support import dense
+
+
+def linear(agents=4, seed=0, network=None, **keys):
+    arrays = dense.random_arrays(np.random.default_rng(seed), agents)
+    problem = {"kind": "linear", "file": arrays}
+    return {"rounds": 300, "problem": problem, "network": network or {"kind": "ring"}, **keys}
+
+
+def write(experiment, name="exp.toml"):
+    """Save an experiment and its arrays in the working directory."""
+    problem = dict(experiment["problem"])
+    if isinstance(problem.get("file"), dict):
+        np.savez("problem.npz", **problem["file"])
+        problem["file"] = "problem.npz"
+    Path(name).write_text(tomli_w.dumps(experiment | {"problem": problem}))
+    return name
+
+
+def setting(experiment, **overrides):
+    return Setting(load_experiment(experiment, overrides))
+
+
+def plan(experiment, skip_checks=False):
+    return make_plan(load_experiment(experiment), skip_checks=skip_checks)
+
+
+class MemoryStore:
+    def __init__(self, rounds, checkpoint=BEGINNING):
+        self.rounds, self.checkpoint, self.readings = rounds, checkpoint, {}
+
+    def open_epoch(self, members):
+        return Epoch(1, self.checkpoint, {})
+
+    def record(self, round, reading):
+        self.readings[round] = reading._make(map(np.array, reading))
+
+    def save(self, checkpoint):
+        self.checkpoint = checkpoint
+
+    def show(self, overview):
+        pass
+
+
+def simulated(experiment, compiled=True, checkpoint=BEGINNING):
+    planned = plan(experiment, skip_checks=True)
+    store = MemoryStore(experiment["rounds"], checkpoint)
+    outcome = simulate(planned, store, compiled=compiled)
+    assert outcome.status == "finished", outcome.reason
+    return store
+
+
+def assert_same_bits(one, other):
+    assert one.states.keys() == other.states.keys()
+    for name, array in one.states.items():
+        np.testing.assert_array_equal(array, other.states[name], err_msg=name)
+    assert one.metrics.drop(columns="seconds").equals(other.metrics.drop(columns="seconds"))
+
+
+def weight_in_system(checkpoint):
+    """Push weight that agents hold, plus that of parcels sent and not yet taken."""
+    total = checkpoint.learners["state"][:, 0, -1].sum()
+    for sender, links in enumerate(checkpoint.links):
+        sent = dict(links["sent"].tolist())
+        for receiver, parcel in zip(links["unconfirmed"].tolist(), links["parcels"], strict=True):
+            if dict(checkpoint.links[receiver]["taken"].tolist()).get(sender, 0) < sent[receiver]:
+                total += parcel[-1]
+    return total
