@@ -6,6 +6,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,18 @@ def blend(table: Floats, say: Floats) -> Floats:
 def _norms(vectors: Floats) -> Floats:
     norms: Floats = np.linalg.norm(vectors, axis=-1)
     return norms
+
+
+class Factors(NamedTuple):
+    """The drift as a sum of rank-one pulses: Σ_r direction_r (slope_r · θ + offset_r)."""
+
+    directions: Floats  # (samples, rank, K)
+    slopes: Floats  # (1 or agents, samples, rank, K)
+    offsets: Floats  # (1 or agents, samples, rank)
+
+    def around(self, theta: Floats) -> "Factors":
+        """The same drift, as a function of the distance from θ."""
+        return self._replace(offsets=self.offsets + self.slopes @ theta)
 
 
 @dataclass(frozen=True)
@@ -41,6 +54,11 @@ class Model(ABC):
     @property
     def has_trace(self) -> bool:
         return False
+
+    @property
+    def rank(self) -> int:
+        """Of A(x), at most."""
+        return self.dimension
 
     @abstractmethod
     def mean(self, say: Floats) -> tuple[Floats, Floats]:
@@ -70,8 +88,8 @@ class Model(ABC):
         """Each agent's mean A and b, where A is private."""
 
     @abstractmethod
-    def dense(self) -> DenseTerms:
-        """A(x) and b^i(x) in full. A trace is replaced by its mean."""
+    def factors(self, gain: Floats) -> Factors:
+        """G A(x) and G b^i(x). A trace is replaced by its mean."""
 
     def whitened(self, say: Floats) -> tuple["Model", Floats]:
         """The same problem in well-scaled coordinates u, and the matrix T of θ = T u."""
@@ -127,8 +145,10 @@ class DenseModel(Model):
         matrices, offsets = (np.tensordot(self.chain.law, each, (0, 1)) for each in self.terms)
         return matrices, offsets
 
-    def dense(self) -> DenseTerms:
-        return self.terms
+    def factors(self, gain: Floats) -> Factors:
+        matrices, offsets = self.terms
+        axes = np.broadcast_to(np.eye(self.dimension), matrices.shape[1:])
+        return Factors(axes, gain @ matrices, offsets @ gain.T)
 
 
 @dataclass(frozen=True)
@@ -146,6 +166,10 @@ class RankOneModel(Model):
     @property
     def has_trace(self) -> bool:
         return bool(self.terms.carry.any())
+
+    @property
+    def rank(self) -> int:
+        return 1
 
     @cached_property
     def features(self) -> Floats:
@@ -214,9 +238,11 @@ class RankOneModel(Model):
         means = np.array([traces.T @ rest for traces, rest in parts])
         return means[..., :-1], means[..., -1]
 
-    def dense(self) -> DenseTerms:
-        matrices = self.traces[:, :, None] * self.slopes[:, None, :]
-        return DenseTerms(matrices[None], self.terms.offsets[:, :, None] * self.traces)
+    def factors(self, gain: Floats) -> Factors:
+        directions = self.traces @ gain.T
+        return Factors(
+            directions[:, None], self.slopes[None, :, None], self.terms.offsets[..., None]
+        )
 
     def whitened(self, say: Floats) -> tuple[Model, Floats]:
         terms = self.terms

@@ -74,3 +74,11 @@ def too_few_rounds(setting: Setting, default: DefaultStep) -> str:
         f"{rounds:,} rounds are too few for the default step to get near θ*: {reason}. "
         f"Set rounds = {default.rounds_needed()} or more, or give a [step]."
     )
+
+
+def objections(setting: Setting) -> list[str]:
+    """Every reason to refuse the run."""
+    found = [text for check in (disconnection, instability, resonance) if (text := check(setting))]
+    if found or setting.experiment.step:
+        return found
+    return [text] if (text := too_few_rounds(setting, DefaultStep(setting))) else []
