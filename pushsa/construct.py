@@ -1,38 +1,70 @@
 """Building an experiment from Python objects. The keys are those of the TOML file."""
 
+import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
+from pushsa.errors import InputError
 from pushsa.experiments.loading import load_experiment
 from pushsa.experiments.schema import Experiment
 from pushsa.problems.custom import CustomProblem
 from pushsa.problems.stream import Reward, Transition
+from pushsa_agent.rules import Rule
 
 Keys = dict[str, Any]
 
 
-def experiment(problem: Keys | CustomProblem, network: Any, rounds: int, **keys: Any) -> Experiment:
+def experiment(
+    problem: Keys | CustomProblem | Callable[[], CustomProblem],
+    network: Any,
+    rounds: int,
+    **keys: Any,
+) -> Experiment:
     """Check and bundle an experiment.
 
     `network` is a built-in kind such as "ring", a file, a NetworkX graph, a data frame of edges,
-    a function from the round to its arcs, or the keys of [network]. Further keywords are top-level
-    keys or tables, such as replicas=100 or step={"size": 0.1}; `algorithm` may be a name or a Rule.
+    a list of arcs, a function from the round to its arcs, or the keys of [network]. Further
+    keywords are top-level keys or tables, such as replicas=100 or step={"size": 0.1}; `algorithm`
+    may be a name or a subclass of Rule, and `agents` sizes a built-in network.
     """
     if isinstance(problem, CustomProblem):
         instance = problem
-        problem = {"kind": "python", "factory": lambda: instance}
-    if isinstance(network, str) and not Path(network).suffix:
-        network = {"kind": network}
-    elif not isinstance(network, Mapping):
-        network = {"function" if callable(network) else "file": network}
+
+        def given() -> CustomProblem:
+            return copy.copy(instance)  # a run sets `agents` on it
+
+        problem = given
+    if callable(problem):
+        problem = {"kind": "python", "factory": problem}
+    if "samples" in keys:
+        problem = {**problem, "samples": keys.pop("samples")}
+    network = _network_keys(network)
+    if "agents" in keys:
+        network["agents"] = keys.pop("agents")
+    if isinstance(keys.get("algorithm"), Rule):
+        raise InputError("`algorithm` takes the rule's class itself: leave out the parentheses.")
     if isinstance(keys.get("algorithm"), str | type):
         keys["algorithm"] = {"name": keys["algorithm"]}
-    if "agents" in keys:
-        network = {**network, "agents": keys.pop("agents")}
     return load_experiment({"problem": problem, "network": network, "rounds": rounds, **keys})
+
+
+def _network_keys(network: Any) -> Keys:
+    if isinstance(network, Mapping):
+        return dict(network)
+    if isinstance(network, str) and not Path(network).suffix:
+        return {"kind": network}
+    if isinstance(network, list | tuple):
+        return {"arcs": [[str(node) for node in arc] for arc in network]}
+    if isinstance(network, np.ndarray):
+        raise InputError(
+            "`network` cannot be an array. For a matrix whose entry (i, j) means that i sends to "
+            "j, pass networkx.from_numpy_array(matrix, create_using=networkx.DiGraph)."
+        )
+    return {"function" if callable(network) else "file": network}
 
 
 def linear(
@@ -67,15 +99,8 @@ def regression(
     data: Any, features: Sequence[str], targets: str | Sequence[str], **keys: Any
 ) -> Keys:
     """One table with a target for each agent, or a list of tables and their one target."""
-    if isinstance(data, list | tuple):
-        return {
-            "kind": "regression",
-            "files": data,
-            "features": features,
-            "target": targets,
-            **keys,
-        }
-    return {"kind": "regression", "file": data, "features": features, "targets": targets, **keys}
+    files, wanted = ("files", "target") if isinstance(data, list | tuple) else ("file", "targets")
+    return {"kind": "regression", files: data, "features": features, wanted: targets, **keys}
 
 
 def stream(

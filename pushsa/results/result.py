@@ -1,27 +1,32 @@
 """A run, read back."""
 
+import csv
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
-from pushsa.results import wording
-from pushsa.results.journal import METRICS
+from pushsa.results import disk, wording
+from pushsa.results.journal import METRICS, Journal
+from pushsa.results.outputs import outputs
 from pushsa.results.summary import read_summary
 from pushsa_agent.arrays import Floats, State
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.axes import Axes
+
+_MAX_LIVE_STATE_BYTES = 100e6
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Result:
     summary: dict[str, Any]  # summary.json
-    metrics: pd.DataFrame  # metrics.csv
+    records: dict[str, Floats]  # the columns of metrics.csv
     states: State  # states.npz
     folder: Path | None  # None if the run was given no folder to keep
 
@@ -45,16 +50,26 @@ class Result:
 
     @property
     def average_limit(self) -> Floats | None:
+        """The solution in which all agents count alike."""
         return self._array("average_limit")
 
+    @cached_property
+    def metrics(self) -> "pd.DataFrame":
+        """One row for each recorded round."""
+        import pandas as pd
+
+        return pd.DataFrame(self.records).astype({"round": int})
+
     @property
-    def table(self) -> pd.DataFrame:
+    def table(self) -> "pd.DataFrame":
         """One row for each entry of θ."""
+        import pandas as pd
+
         columns = wording.answer_columns(self.summary)
         return pd.DataFrame(columns, index=pd.Index(self.summary["names"], name="entry"))
 
     def plot(self, ax: "Axes | None" = None, label: str | None = None) -> "Axes":
-        """The error against the round, on log-log axes."""
+        """The error against the round, on log-log axes; where θ* is unknown, the disagreement."""
         from pushsa.reporting.notebook import plot_error
 
         return plot_error(self, ax, label)
@@ -70,13 +85,32 @@ class Result:
 
 
 def load(folder: str | os.PathLike[str]) -> Result:
-    """Read a run folder, finished or not."""
-    folder = Path(folder)
-    summary, metrics, states = read_summary(folder), folder / "metrics.csv", folder / "states.npz"
-    table = pd.DataFrame(columns=list(METRICS))
-    if metrics.exists():
-        table = pd.read_csv(metrics, float_precision="round_trip")
-    if not states.exists():
-        return Result(summary, table, {}, folder)
-    with np.load(states) as arrays:
-        return Result(summary, table, dict(arrays), folder)
+    """Read a run folder. One that is still running is read as far as it has come."""
+    return read_run(Path(folder))
+
+
+def read_run(folder: Path, *, with_paths: bool = True) -> Result:
+    """Without the agents' paths, which may be large, many runs fit in memory."""
+    summary = read_summary(folder)
+    states: State = {}
+    if summary["status"] == "running":
+        summary, states = _so_far(folder, summary)
+    elif (folder / "states.npz").exists():
+        with np.load(folder / "states.npz") as arrays:
+            states = {key: arrays[key] for key in arrays if with_paths or key not in ("theta", "y")}
+    return Result(summary, _read_records(folder / "metrics.csv"), states, folder)
+
+
+def _so_far(folder: Path, summary: dict[str, Any]) -> tuple[dict[str, Any], State]:
+    """summary.json and states.npz are written when a run ends; until then, the journal has it."""
+    if not disk.is_locked(folder):
+        summary = summary | {"status": "failed", "reason": "No process is running it."}
+    found = outputs(Journal(folder).entries(), None, False, _MAX_LIVE_STATE_BYTES)
+    return (summary | disk.plain(found.summary), found.states) if found else (summary, {})
+
+
+def _read_records(path: Path) -> dict[str, Floats]:
+    # The piece after the last line end is empty, or a row that is being written.
+    lines = path.read_text().split("\n")[:-1] if path.exists() else []
+    rows = list(csv.DictReader(lines))
+    return {name: np.array([float(row[name] or "nan") for row in rows]) for name in METRICS}

@@ -1,0 +1,91 @@
+"""Figures as plain data. `svg` draws them for the page, and `drawing` with Matplotlib."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from pushsa_agent.arrays import Floats, Integers
+
+# Okabe and Ito's colours, which most colour-blind readers can tell apart.
+PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a5195", "#555555")
+BLUE, RED, GREEN, PINK, ORANGE = PALETTE[:5]
+INK, GREY = "#1a1a1a", "#8c8c8c"
+
+MAX_POINTS = 400
+_MAX_LABEL = 60
+
+Style = Literal["solid", "thin", "dashed", "dotted", "joined", "points", "specks", "bars"]
+
+
+@dataclass(frozen=True)
+class Series:
+    label: str  # empty: not in the legend
+    x: Floats
+    y: Floats
+    colour: str = BLUE
+    style: Style = "solid"
+    band: Floats | None = None  # (2, points): its lower and upper edge
+
+
+@dataclass(frozen=True)
+class Axis:
+    label: str
+    log: bool = False
+    names: Sequence[str] = ()  # of the places 0, 1, 2, …
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str  # of its file, and of its place in the page
+    title: str
+    caption: str
+
+
+@dataclass(frozen=True)
+class Chart(Figure):
+    x: Axis
+    y: Axis
+    series: Sequence[Series]
+
+
+@dataclass(frozen=True)
+class Diagram(Figure):
+    """A network, with its nodes inside the unit square."""
+
+    names: Sequence[str]
+    places: Floats  # (nodes, 2)
+    radii: Floats
+    source: Integers
+    target: Integers
+    is_labelled: bool
+
+    def strokes(self) -> tuple[Floats, Floats]:
+        """A line for each arc, from rim to rim, and a triangle for its head if it is one-way."""
+        nodes, tail, tip = len(self.names), self.places[self.source], self.places[self.target]
+        along = (tip - tail) / np.linalg.norm(tip - tail, axis=1, keepdims=True).clip(1e-9)
+        tail = tail + along * self.radii[self.source, None]
+        tip = tip - along * self.radii[self.target, None]
+        one_way = ~np.isin(self.target * nodes + self.source, self.source * nodes + self.target)
+        size = 0.032 if len(tip) < 60 else 0.018
+        base, across = tip - size * along, 0.35 * size * along[:, ::-1] * (1, -1)
+        lines = np.stack([tail, tip], axis=1)[one_way | (self.source < self.target)]
+        return lines, np.stack([tip, base + across, base - across], axis=1)[one_way]
+
+
+def spread(count: int, most: int = MAX_POINTS) -> Integers:
+    """Evenly spaced places among `count`, with the first and the last."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+
+
+def log_spread(rounds: Floats) -> Integers:
+    """Enough places among ascending rounds to draw them on a log axis."""
+    if len(rounds) <= MAX_POINTS:
+        return np.arange(len(rounds))
+    wanted = np.geomspace(rounds[0], rounds[-1], MAX_POINTS)
+    return np.unique(np.searchsorted(rounds, wanted))
+
+
+def shortened(text: str, most: int = _MAX_LABEL) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"

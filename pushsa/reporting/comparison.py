@@ -1,0 +1,146 @@
+"""The report that compares runs: the cells of a sweep, or any run folders."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+
+from pushsa.reporting.charts import PALETTE, Axis, Chart, Series
+from pushsa.reporting.compared import SCORES, Compared, Group, grouped, varied
+from pushsa.reporting.convergence import DISAGREEMENT, ERROR, ROUND
+from pushsa.reporting.document import Columns, Document, Section
+from pushsa.results.wording import counted, tally
+
+_MAX_CHARTS, _MAX_TROUBLES = 12, 200
+_AXES = {"mse": ERROR, "disagreement": DISAGREEMENT}
+_STEMS = {"mse": "error", "disagreement": "disagreement"}
+_CAPTIONS = {
+    "mse": "The mean of ‖θ − θ*‖². A band holds the middle 80% of the seeds and replicas.",
+    "disagreement": "The mean squared distance from an agent's θ to the mean of all agents.",
+}
+
+
+class Comparison:
+    def __init__(self, runs: Sequence[Compared]) -> None:
+        self._runs, self._groups = runs, grouped(runs)
+        self._keys = list(self._groups[0].settings)
+        limits = (run.result.limit for run in runs if run.result)
+        self._limits = [limit for limit in limits if limit is not None]
+        self._metric = "mse" if self._limits else "disagreement"
+
+    def columns(self) -> Columns:
+        """One row for each setting, with the means over its seeds."""
+        groups = self._groups
+        columns: dict[str, list[Any]] = {
+            key: [group.settings[key] for group in groups] for key in self._keys
+        }
+        columns["runs"] = [tally(group.statuses) for group in groups]
+        for name in SCORES:
+            if not np.isnan(scores := [group.scores[name] for group in groups]).all():
+                columns[name] = [None if math.isnan(s) else float(f"{s:.3g}") for s in scores]
+        return columns
+
+    def verdict(self) -> str:
+        statuses = Counter(run.status for run in self._runs)
+        said = f"{counted(len(self._runs), 'run')}: {tally(statuses)}."
+        metric, name = self._metric, _AXES[self._metric].label
+        whole = [g for g in self._groups if g.is_finished and not math.isnan(g.scores[metric])]
+        if not whole:
+            return said
+        best, *others = sorted(whole, key=lambda group: group.scores[metric])
+        if not self._keys:
+            return f"{said} The {name} ends at {best.scores[metric]:.3g}."
+        said += (
+            f" The {name} ends lowest, at {best.scores[metric]:.3g}, for {best.label(self._keys)}"
+        )
+        if others:
+            said += f"; next is {others[0].scores[metric]:.3g}, for {others[0].label(self._keys)}"
+        return f"{said}."
+
+    def remarks(self) -> Iterator[str]:
+        first = self._limits[0] if self._limits else np.empty(0)
+        if any(
+            limit.shape != first.shape or abs(limit - first).max() > 1e-9 * abs(first).max()
+            for limit in self._limits
+        ):
+            yield (
+                "These runs do not all have the same θ*. Each error is measured from the run's "
+                "own, so a smaller one does not mean a better limit."
+            )
+        if any(group.statuses["finished"] and not group.is_finished for group in self._groups):
+            yield "Means are over finished runs. Only settings whose runs all finished are ranked."
+
+    def overview(self) -> Chart:
+        return self._curves(self._groups, self._metric, self._metric)
+
+    def document(self, title: str) -> Document:
+        panels = self._panels()
+        remarks = list(self.remarks())
+        if len(panels) > _MAX_CHARTS:
+            remarks.append(
+                f"Only the first {_MAX_CHARTS} of {len(panels):,} sets of curves are drawn."
+            )
+        charts = [
+            self._curves(
+                panel, metric, f"{_STEMS[metric]}-{number}" if panels[1:] else _STEMS[metric]
+            )
+            for number, panel in enumerate(panels[:_MAX_CHARTS], 1)
+            for metric in dict.fromkeys([self._metric, "disagreement"])
+        ]
+        sections = [
+            Section("At the last round", list(self._trends()), self.columns()),
+            Section("Round by round", [chart for chart in charts if chart.series]),
+            Section("Runs that did not finish", table=self._troubles()),
+        ]
+        return Document(title, self.verdict(), remarks, sections)
+
+    def _panels(self) -> list[Sequence[Group]]:
+        """As many of the last keys as have colours enough vary within one chart."""
+        counts = [len({group.settings[key] for group in self._groups}) for key in self._keys]
+        sizes = np.cumprod(counts[::-1], dtype=int)
+        size = max(sizes[sizes <= len(PALETTE)], default=len(PALETTE))
+        return [self._groups[first : first + size] for first in range(0, len(self._groups), size)]
+
+    def _curves(self, groups: Sequence[Group], metric: str, name: str) -> Chart:
+        keys, axis = varied([group.settings for group in groups]), _AXES[metric]
+        series = [
+            group.curve(metric, group.label(keys), colour)
+            for group, colour in zip(groups, cycle(PALETTE))
+            if group.results
+        ]
+        common = groups[0].label([key for key in self._keys if key not in keys])
+        title = axis.label.capitalize() + (f": {common}" if common else "")
+        return Chart(name, title, _CAPTIONS[metric], ROUND, axis, series)
+
+    def _trends(self) -> Iterator[Chart]:
+        """The last error against each key that holds numbers."""
+        metric, up = self._metric, _AXES[self._metric]
+        for key in self._keys:
+            values = {group.settings[key] for group in self._groups}
+            if len(values) < 3 or any(type(value) not in (int, float) for value in values):
+                continue
+            lines: dict[str, list[tuple[float, float]]] = {}
+            for group in self._groups:
+                label = group.label([other for other in self._keys if other != key])
+                score = group.scores[metric] if group.is_finished else math.nan
+                lines.setdefault(label, []).append((group.settings[key], score))
+            if len(lines) <= len(PALETTE):
+                tables = (np.array(sorted(points)) for points in lines.values())
+                series = [
+                    Series(label, points[:, 0], points[:, 1], colour, "joined")
+                    for label, points, colour in zip(lines, tables, PALETTE, strict=False)
+                ]
+                across = Axis(key, log=0 < 20 * min(values) <= max(values))
+                title = f"{up.label.capitalize()} against {key}"
+                caption = "At the last round, for the settings whose runs all finished."
+                yield Chart(f"by-{key}", title, caption, across, up, series)
+
+    def _troubles(self) -> Columns:
+        runs = [run for run in self._runs if run.reason and run.status != "finished"]
+        runs, keys = runs[:_MAX_TROUBLES], varied([run.settings for run in self._runs])
+        columns = {key: [run.settings[key] for run in runs] for key in keys}
+        outcomes = {"status": [run.status for run in runs], "reason": [run.reason for run in runs]}
+        return columns | outcomes if runs else {}

@@ -1,0 +1,179 @@
+"""The figures of how a run comes to its answer."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from pushsa.reporting.charts import (
+    BLUE,
+    GREEN,
+    INK,
+    ORANGE,
+    PALETTE,
+    RED,
+    Axis,
+    Chart,
+    Series,
+    Style,
+    log_spread,
+    shortened,
+    spread,
+)
+from pushsa.reporting.references import FAULT, References
+from pushsa.results import wording
+from pushsa.results.result import Result
+from pushsa_agent.arrays import Floats
+
+ROUND = Axis("round", log=True)
+ERROR, DISAGREEMENT = Axis("mean-square error", log=True), Axis("disagreement", log=True)
+
+_MAX_ENTRIES, _MAX_PATHS = 4, 12
+_LOOKS: dict[str, tuple[str, Style]] = {
+    "forecast": (INK, "dashed"),
+    "efficient error": (GREEN, "dotted"),
+    "bound": (RED, "dashed"),
+    "centralised": (INK, "dashed"),
+    "no communication": (RED, "solid"),
+}
+
+
+def recorded(result: Result, metric: str, label: str = "") -> Series:
+    shown = log_spread(result.records["round"])
+    return Series(label, result.records["round"][shown], result.records[metric][shown])
+
+
+def middle_80(errors: Floats) -> Floats | None:
+    """The band from the 10th to the 90th percentile, of errors shaped (round, path)."""
+    return np.quantile(errors, [0.1, 0.9], axis=1) if errors.shape[1] > 1 else None
+
+
+def error_series(result: Result) -> Series:
+    series = recorded(result, "mse", result.summary["algorithm"])
+    shown, by_replica = log_spread(result.records["round"]), result.states.get("replica_mse")
+    # While a run goes on, its journal and its table may differ by a row or two.
+    if by_replica is None or not len(shown):
+        return series
+    return replace(series, band=middle_80(by_replica.take(shown, axis=0, mode="clip")))
+
+
+def progress_chart(result: Result) -> Chart:
+    if result.limit is None:
+        return _disagreement(result)
+    return Chart("error", "Error", "", ROUND, ERROR, [error_series(result)])
+
+
+def convergence_figures(result: Result, references: References) -> Iterator[Chart]:
+    if not len(result.records["round"]):
+        return
+    if result.limit is not None:
+        yield _error(result, references)
+        if "centralised" in references:
+            yield _baselines(result, references)
+        if "bound" in references and len(references["bound"].x):
+            yield _bound(result, references)
+    if len(result.summary["agent_names"]) > 1:
+        yield _disagreement(result)
+
+
+def _against(references: References, *names: str) -> tuple[list[Series], list[str]]:
+    found = {name: references[name] for name in names if name in references}
+    series = [Series(name, x, y, *_LOOKS[name]) for name, (x, y, _) in found.items() if len(x)]
+    return series, [note for _, _, note in found.values() if not note.startswith(FAULT)]
+
+
+def _error(result: Result, references: References) -> Chart:
+    own, replicas = error_series(result), result.summary["replicas"]
+    others, notes = _against(references, "forecast", "efficient error")
+    caption = "The mean over the agents of ‖θ − θ*‖², on one sample path."
+    if replicas > 1:
+        caption = (
+            f"The mean of ‖θ − θ*‖² over the agents and {replicas:,} replicas; the band holds the "
+            "middle 80% of the replicas."
+        )
+    if result.summary["estimator"] == "average" and result.summary["status"] == "finished":
+        error = np.array([estimate_error(result)])
+        others.append(Series("averaged estimate", own.x[-1:], error, ORANGE, "points"))
+    return Chart("error", "Error", " ".join([caption, *notes]), ROUND, ERROR, [own, *others])
+
+
+def estimate_error(result: Result) -> float:
+    """The mean over replicas of ‖estimate − θ*‖²."""
+    if result.estimate is None or result.limit is None or "estimate" not in result.states:
+        return np.nan
+    return float(((result.states["estimate"] - result.limit) ** 2).sum(axis=1).mean())
+
+
+def _baselines(result: Result, references: References) -> Chart:
+    others, notes = _against(references, "centralised", "no communication")
+    caption = (
+        "On the same samples, with the same step and gain. Centralised is one learner that holds "
+        "every agent's data. With no communication, each agent learns from its own alone."
+    )
+    series = [recorded(result, "mse", result.summary["algorithm"]), *others]
+    return Chart("baselines", "Baselines", " ".join([caption, *notes]), ROUND, ERROR, series)
+
+
+def _bound(result: Result, references: References) -> Chart:
+    own, (rounds, bound, _) = error_series(result), references["bound"]
+    error = np.interp(rounds[-1], own.x, own.y)
+    caption = (
+        f"The bound of Lin, Gupta and Liu, in the same units. At round {rounds[-1]:,.0f} it is "
+        f"{bound[-1]:.3g}, and the error is {error:.3g}. `pushsa bounds` gives its constants."
+    )
+    series = [own, *_against(references, "bound")[0]]
+    return Chart("bound", "The paper's bound", caption, ROUND, ERROR, series)
+
+
+def _disagreement(result: Result) -> Chart:
+    series = recorded(result, "disagreement")
+    caption = "The mean squared distance from an agent's θ to the mean of all agents."
+    axis = DISAGREEMENT if (series.y > 0).any() else replace(DISAGREEMENT, log=False)
+    return Chart("disagreement", "Disagreement", caption, ROUND, axis, [series])
+
+
+def path_figures(result: Result) -> Iterator[Chart]:
+    """For the entries in which the two limits differ most, or else for the largest."""
+    if "theta" not in result.states:
+        return
+    theta, names = result.states["theta"][:, 0], result.summary["names"]
+    size = theta[-1].mean(axis=0) if result.limit is None else result.limit
+    if wording.limits_differ(result.summary):
+        size = size - result.average_limit
+    entries = np.sort(np.argsort(-abs(size), kind="stable")[:_MAX_ENTRIES])
+    for entry in entries.tolist():
+        name = f"θ[{shortened(names[entry], 40)}]"
+        series, caption = _paths(result, theta[:, :, entry])
+        series += _limits(result, entry, series[0].x[[0, -1]])
+        if len(entries) < len(names):
+            caption += f" One of {len(entries)} entries shown, of {len(names):,}."
+        yield Chart(f"paths-{entry}", f"Paths of {name}", caption, ROUND, Axis(name), series)
+
+
+def _paths(result: Result, values: Floats) -> tuple[list[Series], str]:
+    names, shown = result.summary["agent_names"], log_spread(result.states["round"])
+    rounds, values = result.states["round"][shown] * 1.0, values[shown]
+    replica = " in the first replica" if result.summary["replicas"] > 1 else ""
+    if len(names) <= len(PALETTE):
+        looks = zip(names, values.T, PALETTE, strict=False)
+        series = [Series(name, rounds, path, colour, "thin") for name, path, colour in looks]
+        return series, f"Each agent's own value{replica}."
+    agents = spread(len(names), _MAX_PATHS)
+    series = [Series("", rounds, values[:, agent], BLUE, "thin") for agent in agents]
+    envelope = np.array([values.min(axis=1), values.max(axis=1)])
+    series[0] = replace(series[0], label="agents", band=envelope)
+    return series, f"{len(agents)} agents' own values{replica}; the band spans all {len(names):,}."
+
+
+def _limits(result: Result, entry: int, ends: Floats) -> list[Series]:
+    if result.limit is None:
+        return []
+    limit = np.full(2, result.limit[entry])
+    if result.average_limit is None or not wording.limits_differ(result.summary):
+        label = "θ*" if result.average_limit is None else "θ* = plain average"
+        return [Series(label, ends, limit, INK, "dashed")]
+    average = np.full(2, result.average_limit[entry])
+    return [
+        Series("θ*", ends, limit, INK, "dashed"),
+        Series("plain average", ends, average, INK, "dotted"),
+    ]

@@ -1,0 +1,102 @@
+"""Figures drawn by Matplotlib: on a user's axes, or into files for a paper."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.figure import Figure as Canvas
+from matplotlib.patches import Circle
+
+from pushsa.reporting.charts import BLUE, GREY, Chart, Diagram, Figure, Series, Style, shortened
+from pushsa.reporting.scales import scales
+
+_LOOKS: dict[Style, dict[str, Any]] = {
+    "solid": {"linewidth": 1.5},
+    "thin": {"linewidth": 0.7, "alpha": 0.8},
+    "dashed": {"linewidth": 1.2, "linestyle": "--"},
+    "dotted": {"linewidth": 1.5, "linestyle": ":"},
+    "joined": {"linewidth": 1.2, "marker": "o", "markersize": 3.5},
+    "points": {"linestyle": "", "marker": "o", "markersize": 4.5},
+    "specks": {"linestyle": "", "marker": "s", "markersize": 1.2},
+}
+_PAPER: dict[Any, Any] = {
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+    "savefig.dpi": 250,
+    "svg.hashsalt": "pushsa",
+}
+_INCHES = (4.8, 3.3)
+
+
+def save_figures(figures: Iterable[Figure], folder: Path, formats: Sequence[str]) -> list[Path]:
+    folder.mkdir(parents=True, exist_ok=True)
+    files = []
+    with mpl.rc_context(_PAPER):
+        for figure in figures:
+            canvas = Canvas(_INCHES, layout="constrained")
+            if isinstance(figure, Chart):
+                _draw_alone(figure, canvas.subplots())
+            elif isinstance(figure, Diagram):
+                _draw_diagram(figure, canvas.subplots())
+            for suffix in formats:
+                files.append(folder / f"{figure.name}.{suffix}")
+                canvas.savefig(files[-1])
+    return files
+
+
+def draw(chart: Chart, ax: Axes, *, own_colours: bool = True) -> None:
+    """Without its own colours, each series takes the next one of these axes."""
+    ax.set(xlabel=_literal(chart.x.label), xscale="log" if chart.x.log else "linear")
+    ax.set(ylabel=_literal(chart.y.label), yscale="log" if chart.y.log else "linear")
+    up = scales(chart)[1]
+    for series in chart.series:
+        label = _literal(shortened(series.label))
+        if series.style == "bars":
+            ax.bar(series.x, series.y, 0.7, color=series.colour, label=label)
+            continue
+        look = _LOOKS[series.style] | {"color": series.colour if own_colours else None}
+        (line,) = ax.plot(series.x, up.shows(series.y), label=label, **look)
+        _shade(series, ax, line.get_color())
+
+
+def _shade(series: Series, ax: Axes, colour: Any) -> None:
+    if series.band is not None:
+        ax.fill_between(series.x, *series.band, color=colour, alpha=0.16, linewidth=0)
+
+
+def _draw_alone(chart: Chart, ax: Axes) -> None:
+    draw(chart, ax)
+    across, up = scales(chart)
+    ax.set(xlim=across[1:], ylim=up[1:])
+    ax.grid(axis="y" if chart.x.names else "both", color="#e8e8e8", linewidth=0.6)
+    if chart.x.names:
+        names = [_literal(tick.text) for tick in across.ticks()]
+        slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+        is_crowded = len(names) * max(map(len, names)) > 50
+        ax.set_xticks(range(len(names)), names, **slant if is_crowded else {})
+    if any(series.label for series in chart.series):
+        ax.legend(fontsize=8, edgecolor="none", framealpha=0.85)
+
+
+def _draw_diagram(diagram: Diagram, ax: Axes) -> None:
+    lines, heads = diagram.strokes()
+    ax.add_collection(LineCollection(list(lines), colors=GREY, linewidths=0.6))
+    ax.add_collection(PolyCollection(list(heads), facecolors=GREY))
+    for name, (x, y), radius in zip(diagram.names, diagram.places, diagram.radii, strict=True):
+        ax.add_patch(Circle((x, y), radius, facecolor=BLUE, edgecolor="white", linewidth=0.5))
+        if diagram.is_labelled:
+            y += (radius + 0.03) * (1 if y >= 0.5 else -1)
+            ax.text(x, y, _literal(shortened(name, 16)), ha="center", va="center", fontsize=7)
+    ax.set(xlim=(-0.15, 1.15), ylim=(-0.12, 1.12), aspect="equal")
+    ax.set_axis_off()
+
+
+def _literal(text: str) -> str:
+    """Matplotlib would read what stands between dollar signs as mathematics."""
+    return text.replace("$", r"\$")

@@ -1,0 +1,176 @@
+"""What a report shows beside a run's own records: forecast, bound, baselines, arcs and traffic.
+
+These take the experiment and its inputs to work out. So they are kept in the run folder, and a
+folder that has been moved away from its inputs still gives all its figures.
+"""
+
+import io
+import math
+from collections.abc import Callable
+from contextlib import redirect_stdout, suppress
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from rich.filesize import decimal
+
+from pushsa.plan import Plan
+from pushsa.problems.callbacks import StreamProblem
+from pushsa.reporting.baselines import baseline_errors
+from pushsa.reporting.charts import log_spread, spread
+from pushsa.reporting.traffic import traffic, typical_arcs
+from pushsa.results import disk
+from pushsa.results.wording import counted
+from pushsa_agent.arrays import Floats
+from pushsa_agent.learner import DivergenceError
+
+MAX_DRAWN_AGENTS, _MAX_DRAWN_ARCS = 150, 1_200
+_ARC_CELLS = 80  # along each side of the square that shows a larger network
+_MAX_THEORY_S = 20.0
+FAULT = "Left out, after an error"
+_IN_FULL = "`pushsa report` takes it further"
+
+
+class Reference(NamedTuple):
+    x: Floats
+    y: Floats
+    note: str = ""
+
+
+References = dict[str, Reference]
+
+
+def only_note(note: str) -> Reference:
+    return Reference(np.empty(0), np.empty(0), note)
+
+
+def keep_references(folder: Path, references: References) -> None:
+    disk.write_json(folder / "references.json", references, durable=False)
+
+
+def kept_references(folder: Path) -> References:
+    kept = disk.read_json(folder / "references.json") or {}
+    return {
+        name: Reference(np.array(x, float), np.array(y, float), note)
+        for name, (x, y, note) in kept.items()
+    }
+
+
+def work_out(plan: Plan, recorded: Floats, budget_s: float) -> References:
+    """Each costly one gets a share of the budget. A reference that fails says so in its note."""
+    rounds, share_s = recorded[log_spread(recorded)], budget_s / 3
+    makers: dict[str, Callable[[], Reference | None]] = {"arcs": partial(_arcs, plan)}
+    if len(rounds):
+        makers["traffic"] = partial(_traffic, plan, int(rounds[-1]))
+    if len(rounds) and budget_s and plan.setting.limit is not None:
+        makers |= {
+            "forecast": partial(_forecast, plan, rounds, min(share_s, _MAX_THEORY_S)),
+            "efficient error": partial(_efficient, plan, rounds, min(budget_s, _MAX_THEORY_S)),
+            "bound": partial(_bound, plan, rounds),
+            "centralised": partial(_baseline, plan, rounds, share_s, centralised=True),
+            "no communication": partial(_baseline, plan, rounds, share_s, centralised=False),
+        }
+    found = {}
+    for name, make in makers.items():
+        try:
+            # The baselines call the user's drift again, which has had its turn to print.
+            with np.errstate(all="ignore"), redirect_stdout(io.StringIO()):
+                reference = make()
+        except Exception as error:
+            reference = only_note(f"{FAULT}: {name} ({error!r:.200}).")
+        if reference is not None:
+            found[name] = reference
+    return found
+
+
+def _within(rounds: Floats, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    x, y = np.asarray(x, float), np.asarray(y, float)
+    inside = np.flatnonzero((rounds[0] <= x) & (x <= rounds[-1]))
+    shown = inside[log_spread(x[inside])]
+    return x[shown], y[shown]
+
+
+def _forecast(plan: Plan, rounds: Floats, budget_s: float) -> Reference | None:
+    from pushsa.theory.forecast import quick_forecast
+
+    if (forecast := quick_forecast(plan, budget_s)) is None:
+        return None
+    x, y = _within(rounds, forecast.round, forecast.mse)
+    if not len(x):
+        return None
+    cut = f", and stops at round {x[-1]:,.0f}; `pushsa forecast` gives it all"
+    note = f"The forecast needs no samples (method: {forecast.method})"
+    return Reference(x, y, f"{note}{cut if x[-1] < rounds[-1] else ''}.")
+
+
+def _efficient(plan: Plan, rounds: Floats, budget_s: float) -> Reference | None:
+    setting, model = plan.setting, plan.setting.model
+    if model is None or setting.equation is None:
+        return None
+    passes = setting.agents if model.own_samples and model.chain.owner is None else 1
+    work = len(model.chain.law) * setting.dimension * (setting.dimension + setting.agents)
+    if passes * (2e-4 + 1e-9 * work) > budget_s:
+        return only_note("The efficient error would take too long to work out here.")
+    covariance = setting.equation.efficient_covariance(setting.say)
+    assert setting.limit is not None
+    if covariance is None or (size := np.trace(covariance)) <= 1e-14 * sum(setting.limit**2):
+        return None  # with no noise there is no such floor
+    note = (
+        f"The efficient error, {size:.3g} / t, is the least that any method can reach in the long "
+        "run by learning from these samples."
+    )
+    return Reference(rounds[[0, -1]], size / rounds[[0, -1]], note)
+
+
+def _bound(plan: Plan, rounds: Floats) -> Reference | None:
+    from pushsa.theory.bounds import quick_bound
+
+    bound = quick_bound(plan)
+    return None if bound is None else Reference(*_within(rounds, *bound))
+
+
+def _baseline(plan: Plan, rounds: Floats, budget_s: float, centralised: bool) -> Reference | None:
+    if isinstance(plan.setting.problem, StreamProblem) or plan.setting.agents == 1:
+        return None
+    errors: list[float] = []
+    wanted, ending = rounds.astype(int).tolist(), "diverges after round {:,.0f}"
+    with suppress(DivergenceError):
+        errors += baseline_errors(plan, wanted, budget_s, centralised=centralised)
+        ending = "stops at round {:,.0f}, to save time; " + _IN_FULL
+    reached, name = rounds[: len(errors)], "centralised" if centralised else "no-communication"
+    note = f"The {name} baseline {ending.format(max(reached, default=0))}."
+    return Reference(reached, np.array(errors), note if len(errors) < len(rounds) else "")
+
+
+def _arcs(plan: Plan) -> Reference:
+    """Sources and targets. Too many to draw one by one are merged into the cells of a square."""
+    agents, (source, target, rounds) = plan.setting.agents, typical_arcs(plan.setting)
+    cell = math.ceil(agents / _ARC_CELLS) if agents > MAX_DRAWN_AGENTS else 1
+    side = math.ceil(agents / cell)
+    cells = np.flatnonzero(np.bincount(source // cell * side + target // cell))
+    note = f"All {counted(len(source), 'arc')} that the schedule uses."
+    if rounds:
+        note = f"Arcs are drawn at random; these are from the first {counted(rounds, 'exchange')}."
+    note += f" A dot stands for {cell:,} senders by {cell:,} receivers." if cell > 1 else ""
+    return Reference(cells // side * float(cell), cells % side * float(cell), note)
+
+
+def is_drawable(agents: int, arcs: Reference) -> bool:
+    return agents <= MAX_DRAWN_AGENTS and len(arcs.x) <= _MAX_DRAWN_ARCS
+
+
+def _traffic(plan: Plan, rounds: int) -> Reference:
+    """Messages sent and received in a round, by agent; for many agents, by rank."""
+    setting, (sent, received, is_exact) = plan.setting, traffic(plan.setting, rounds)
+    theta = np.zeros((setting.experiment.replicas, setting.dimension))
+    total, size = sent.sum(), setting.rule.start(theta).nbytes
+    note = (
+        f"By the schedule, the agents sent each other {'' if is_exact else 'about '}"
+        f"{total:,.0f} messages of {size:,} bytes: {decimal(round(total * size))}, before framing."
+    )
+    if setting.faults:
+        note += " Lost ones count too, and on lossy links each has a receipt besides."
+    if len(sent) > MAX_DRAWN_AGENTS:
+        sent, received = (np.sort(each)[spread(len(each))] for each in (sent, received))
+    return Reference(sent / rounds, received / rounds, note)

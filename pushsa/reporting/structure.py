@@ -1,0 +1,109 @@
+"""The figures of a run's network: its arcs, each agent's say, push weights and traffic."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pushsa.reporting.charts import (
+    BLUE,
+    INK,
+    ORANGE,
+    Axis,
+    Chart,
+    Diagram,
+    Figure,
+    Series,
+    log_spread,
+    spread,
+)
+from pushsa.reporting.convergence import ROUND, recorded
+from pushsa.reporting.layout import places
+from pushsa.reporting.references import Reference, References, is_drawable
+from pushsa.results.result import Result
+from pushsa_agent.arrays import Floats
+
+_MAX_NAMED = 24
+
+
+def structure_figures(result: Result, references: References) -> Iterator[Figure]:
+    names, influence = result.summary["agent_names"], result.summary["influence"]
+    if len(names) == 1:
+        return
+    say = None if influence is None else np.array(influence)
+    if "arcs" in references and len(references["arcs"].x):
+        yield _network(names, say, references["arcs"])
+    if say is not None and np.ptp(say) > 1e-9 * say.max():
+        yield _influence(names, say)
+    if "y" in result.states and result.summary["algorithm"] not in ("consensus", "kushner-yin"):
+        yield from _push_weights(result)
+    if "traffic" in references and len(references["traffic"].x):
+        yield _traffic(names, references["traffic"])
+
+
+def _network(names: Sequence[str], say: Floats | None, arcs: Reference) -> Figure:
+    agents, caption = len(names), arcs.note
+    is_even = say is not None and np.ptp(say) <= 1e-9 * say.max()
+    if is_even:
+        caption += f" Every agent has the same influence on θ*, 1/{agents:,}."
+    if not is_drawable(agents, arcs):
+        axes = Axis("sender, by number"), Axis("receiver, by number")
+        dots = Series("", arcs.x, arcs.y, BLUE, "specks")
+        return Chart("network", "Network", caption, *axes, [dots])
+    if say is not None and not is_even:
+        caption += " A node's area is its influence on θ*."
+    areas = np.ones(agents) if say is None else say / say.max()
+    radii = np.maximum(0.006, min(0.055, 0.15 / np.sqrt(agents)) * np.sqrt(areas))
+    ends = arcs.x.astype(int), arcs.y.astype(int)
+    caption += " Arrows mark one-way arcs."
+    at = places(agents, *ends)
+    return Diagram("network", "Network", caption, names, at, radii, *ends, agents <= _MAX_NAMED)
+
+
+def _by_agent(names: Sequence[str], values: Floats) -> tuple[Axis, Series]:
+    """Bars with names while they fit, and then a curve from the largest value to the smallest."""
+    if len(names) <= _MAX_NAMED:
+        return Axis("agent", names=names), Series(
+            "", np.arange(len(names)) * 1.0, values, BLUE, "bars"
+        )
+    shown = spread(len(values))
+    ranks = np.linspace(1, len(names), len(values))[shown]
+    return Axis("agents, from the most to the least"), Series("", ranks, -np.sort(-values)[shown])
+
+
+def _influence(names: Sequence[str], say: Floats) -> Chart:
+    across, series = _by_agent(names, say)
+    ends = np.array([-0.5, len(names) - 0.5] if across.names else [1, len(names)], float)
+    equal = Series("equal say", ends, np.full(2, 1 / len(names)), INK, "dashed")
+    most, least = int(say.argmax()), int(say.argmin())
+    caption = (
+        f"Each agent's weight in the equation that θ* solves: from {say[least]:.3g} for "
+        f"{names[least]} to {say[most]:.3g} for {names[most]}."
+    )
+    up = Axis("influence", log=not across.names and say.max() > 100 * say.min())
+    return Chart("influence", "Influence", caption, across, up, [series, equal])
+
+
+def _push_weights(result: Result) -> Iterator[Chart]:
+    least, weights = recorded(result, "min_push_weight", "least"), result.states["y"]
+    if is_flat := bool(abs(weights - 1).max() < 1e-9 and abs(least.y - 1).max() < 1e-9):
+        if result.summary["algorithm"] != "push-sa":
+            return
+        caption = "Every push weight y stays at 1, as these weights are doubly stochastic."
+    else:
+        caption = (
+            "An agent's real step is α / y, so a small push weight y makes it jumpy. The least "
+            f"recorded is {result.records['min_push_weight'].min():.3g}."
+        )
+    shown = log_spread(result.states["round"])
+    greatest = Series("greatest", result.states["round"][shown] * 1.0, weights[shown].max(axis=1))
+    series = [replace(greatest, colour=ORANGE), least]
+    up = Axis("push weight", log=not is_flat and greatest.y.max() > 30 * least.y.min())
+    yield Chart("push-weights", "Push weights", caption, ROUND, up, series)
+
+
+def _traffic(names: Sequence[str], traffic: Reference) -> Chart:
+    (across, sent), (_, received) = (_by_agent(names, each) for each in traffic[:2])
+    received = replace(received, colour=ORANGE, style="points" if across.names else "dashed")
+    series = [replace(sent, label="sent"), replace(received, label="received")]
+    return Chart("traffic", "Traffic", traffic.note, across, Axis("messages a round"), series)

@@ -1,0 +1,139 @@
+"""Figures as inline SVG. Loading Matplotlib would take longer than a short run does."""
+
+from collections.abc import Iterator
+from html import escape
+
+import numpy as np
+
+from pushsa.reporting.charts import BLUE, GREY, Chart, Diagram, Figure, Series, shortened
+from pushsa.reporting.scales import Scale, Tick, scales
+from pushsa_agent.arrays import Floats
+
+_WIDTH, _HEIGHT = 520, 330
+_TOP, _RIGHT = 10, _WIDTH - 18
+_LETTER_WIDTH = 7
+_MARK_RADIUS = {"joined": 3.0, "points": 4.0}
+
+
+def render(figure: Figure) -> str:
+    """The page's style sheet gives each class its look."""
+    if isinstance(figure, Chart):
+        parts = _Plot(figure).parts()
+    else:
+        assert isinstance(figure, Diagram)
+        parts = _diagram(figure)
+    frame = f'viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="{escape(figure.title)}"'
+    return f"<svg {frame}>{''.join(parts)}</svg>"
+
+
+class _Plot:
+    def __init__(self, chart: Chart) -> None:
+        self._chart = chart
+        self._x, self._y = scales(chart)
+        widest = max(len(tick.text + tick.exponent) for tick in self._y.ticks())
+        self._left = 34 + _LETTER_WIDTH * max(4, widest)
+        self._width = _RIGHT - self._left
+        ticks = self._x.ticks()
+        longest = _LETTER_WIDTH * max(len(tick.text) for tick in ticks)
+        self._slanted = longest * len(ticks) > self._width
+        self._bottom = _HEIGHT - 44 - (0.6 * longest if self._slanted else 0)
+
+    def _across(self, values: Floats) -> Floats:
+        return self._left + self._width * self._x.fractions(values)
+
+    def _up(self, values: Floats) -> Floats:
+        return self._bottom - (self._bottom - _TOP) * self._y.fractions(values).clip(0, 1)
+
+    def parts(self) -> Iterator[str]:
+        yield from self._axes()
+        yield from map(self._band, self._chart.series)
+        for series in self._chart.series:
+            title = f"<title>{escape(series.label)}</title>" if series.label else ""
+            yield f'<g class="{series.style}" color="{series.colour}">{title}'
+            yield from self._marks(series)
+            yield "</g>"
+
+    def _axes(self) -> Iterator[str]:
+        left, bottom = self._left, self._bottom
+        for tick, x in zip(self._x.ticks(), self._across(_values(self._x)), strict=True):
+            top = bottom if self._x.axis.names else _TOP
+            yield f'<path class="grid" d="M{x:.1f} {top:.1f}V{bottom + 4:.1f}"/>'
+            if self._slanted:
+                yield _text(_tick(tick), x + 4, bottom + 14, "end", -40)
+            else:
+                yield _text(_tick(tick), x, bottom + 19, "middle")
+        for tick, y in zip(self._y.ticks(), self._up(_values(self._y)), strict=True):
+            yield f'<path class="grid" d="M{left - 4} {y:.1f}H{_RIGHT}"/>'
+            yield _text(_tick(tick), left - 8, y + 4, "end")
+        yield f'<path class="axis" d="M{left} {_TOP}V{bottom:.1f}H{_RIGHT}"/>'
+        yield _text(escape(self._x.axis.label), (left + _RIGHT) / 2, _HEIGHT - 5, "middle")
+        yield _text(escape(self._y.axis.label), 13, (_TOP + bottom) / 2, "middle", -90)
+
+    def _band(self, series: Series) -> str:
+        if series.band is None:
+            return ""
+        # A lower edge of zero lies below any log axis.
+        low = np.nan_to_num(self._up(series.band[0]), nan=self._bottom)
+        edges = np.array([self._across(series.x), low, self._up(series.band[1])])
+        x, low, high = edges[:, ~np.isnan(edges).any(axis=0)]
+        outline = _path(np.column_stack([np.r_[x, x[::-1]], np.r_[low, high[::-1]]]))
+        return f'<path class="band" fill="{series.colour}" d="{outline}"/>'
+
+    def _marks(self, series: Series) -> Iterator[str]:
+        points = np.column_stack([self._across(series.x), self._up(series.y)])
+        shown = points[~np.isnan(points).any(axis=1)].tolist()
+        if series.style == "bars":
+            width = min(48, 0.7 * self._width / len(points))
+            for x, y in shown:
+                size = f'width="{width:.1f}" height="{self._bottom - y:.1f}"'
+                yield f'<rect x="{x - width / 2:.1f}" y="{y:.1f}" {size}/>'
+        elif series.style == "specks":
+            yield f'<path d="{"".join(f"M{x:.1f} {y:.1f}h0" for x, y in shown)}"/>'
+        elif series.style != "points":
+            yield f'<path d="{_path(points)}"/>'
+        if radius := _MARK_RADIUS.get(series.style, 3.0 if len(shown) == 1 else 0):
+            yield from (f'<circle cx="{x:.1f}" cy="{y:.1f}" r="{radius}"/>' for x, y in shown)
+
+
+def _diagram(diagram: Diagram) -> Iterator[str]:
+    side, centre = _HEIGHT - 64, np.array([_WIDTH, _HEIGHT]) / 2
+
+    def placed(points: Floats) -> Floats:
+        return centre + (points - 0.5) * (side, -side)
+
+    lines, heads = (map(_path, placed(strokes)) for strokes in diagram.strokes())
+    yield f'<path class="arcs" stroke="{GREY}" d="{"".join(lines)}"/>'
+    yield f'<path fill="{GREY}" d="{"".join(heads)}"/>'
+    nodes = list(zip(diagram.names, *placed(diagram.places).T, side * diagram.radii, strict=True))
+    for name, x, y, radius in nodes:
+        circle = f'class="node" fill="{BLUE}" cx="{x:.1f}" cy="{y:.1f}" r="{radius:.1f}"'
+        yield f"<circle {circle}><title>{escape(name)}</title></circle>"
+    yield '<g class="names">'
+    for name, x, y, radius in nodes if diagram.is_labelled else ():
+        y += radius + 12 if y > centre[1] else -radius - 4
+        yield _text(escape(shortened(name, 16)), x, y, "middle")
+    yield "</g>"
+
+
+def _values(scale: Scale) -> Floats:
+    return np.array([tick.value for tick in scale.ticks()], float)
+
+
+def _path(points: Floats) -> str:
+    """A point that has no place breaks the line."""
+    steps, pen = [], "M"
+    for x, y in points.tolist():
+        if is_shown := x == x and y == y:
+            steps.append(f"{pen}{x:.1f} {y:.1f}")
+        pen = "L" if is_shown else "M"
+    return "".join(steps)
+
+
+def _tick(tick: Tick) -> str:
+    raised = f'<tspan dy="-5" font-size="10">{tick.exponent}</tspan>' if tick.exponent else ""
+    return escape(tick.text) + raised
+
+
+def _text(markup: str, x: float, y: float, anchor: str, turn: int = 0) -> str:
+    place = f"translate({x:.1f} {y:.1f})" + (f" rotate({turn})" if turn else "")
+    return f'<text transform="{place}" text-anchor="{anchor}">{markup}</text>'
