@@ -28,12 +28,11 @@ from pushsa_coordinator import diagnosis
 from pushsa_coordinator.pacing import CoordinatorJob, Pacer
 from pushsa_coordinator.probing import Prober
 from pushsa_coordinator.roster import Roster
+from pushsa_coordinator.setbacks import Setbacks
 
 log = logging.getLogger("pushsa")
 
 INTERRUPTED = Outcome("interrupted", "Stopped by a signal.")
-# A link that fails this often before the first checkpoint has never worked.
-_TRIES_AT_START = 3
 
 
 @dataclass
@@ -62,7 +61,7 @@ class Coordinator:
         self._attempts = 0
         self._watch_at = self._noticed_at = context.clock()
         self._shown = context.clock(), 0, 0.0  # time, round and rate of the last overview
-        self._stuck = context.clock(), -1, 0  # since when, in which round, and how often
+        self._setbacks = Setbacks(context.timing.timeout_s)
         self._interrupted_at = math.inf
         self._ending: Outcome | None = None
         self._ending_at = math.inf
@@ -171,14 +170,10 @@ class Coordinator:
             self._end(INTERRUPTED)
         elif missing := roster.missing():
             notice = self._await(missing, now)
-        elif self._attempt and roster.standstill_s() > timing.liveness_s / 2 * self._patience():
+        elif self._attempt and roster.standstill_s() > timing.liveness_s / 2 * self._setbacks.patience:
             notice = self._recover(self._attempt, now)
         if COLLECTOR in roster.present:
             self._tell(COLLECTOR, self._overview(now, notice))
-
-    def _patience(self) -> float:
-        """Grows while recoveries do not help, in case the link is only very slow."""
-        return 1.5 ** self._stuck[2]
 
     def _await(self, missing: list[int], now: float) -> str:
         roster, timing = self._roster, self._context.timing
@@ -196,12 +191,7 @@ class Coordinator:
     def _recover(self, attempt: _Attempt, now: float) -> str:
         published = attempt.pacer.published if attempt.pacer else None
         link = diagnosis.broken_link(self._context, self._roster, attempt.epoch, published)
-        since, round, times = self._stuck
-        if self._slowest_round() > round:
-            since, round, times = now, self._slowest_round(), 0
-        self._stuck = since, round, times + 1
-        never_worked = attempt.first_round == 0 and times + 1 >= _TRIES_AT_START
-        if never_worked or now - since > self._context.timing.timeout_s:
+        if self._setbacks.is_hopeless(link, self._slowest_round(), attempt.first_round > 0, now):
             self._end(Outcome("failed", link))
         else:
             log.warning("%s Going back to the last checkpoint.", link)

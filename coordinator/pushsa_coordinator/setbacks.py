@@ -1,0 +1,33 @@
+"""Deciding when going back to a checkpoint has stopped being worth it."""
+
+from dataclasses import dataclass
+
+# A link that fails this often in a row, at the same round, has never worked.
+_TRIES_AT_START = 3
+
+
+@dataclass
+class Setbacks:
+    """The standstills since the run last got further than ever before."""
+
+    timeout_s: float
+    furthest_round: int = -1
+    since: float = 0.0
+    count: int = 0
+    link: str = ""
+    repeats: int = 0
+
+    @property
+    def patience(self) -> float:
+        """A factor on the next wait. It grows, in case a link is only very slow."""
+        return 1.5**self.count
+
+    def is_hopeless(self, link: str, round: int, has_checkpoint: bool, now: float) -> bool:
+        """Note a standstill."""
+        if round > self.furthest_round:
+            self.furthest_round, self.since, self.count, self.repeats = round, now, 0, 0
+        is_repeat = (link, round) == (self.link, self.furthest_round)
+        self.count, self.link = self.count + 1, link
+        self.repeats = self.repeats + 1 if is_repeat else 1
+        never_worked = self.repeats >= _TRIES_AT_START and not has_checkpoint
+        return never_worked or now - self.since > self.timeout_s

@@ -1,0 +1,59 @@
+"""Crashes, resets, stalls and reordering, on the production logic in a simulated world."""
+
+import logging
+from collections import Counter
+
+import pytest
+
+from pushsa_agent.links import Links
+from pushsa_agent.lossy import LossyLinks
+from pushsa_agent.messages import Receipt
+from pushsa_coordinator.oracle import Oracle
+from tests.faults.world import VARIANTS, World, faulty_seeds
+
+LOSSY_SEEDS = range(len(VARIANTS) - 1, 400, len(VARIANTS))
+
+
+@pytest.fixture(autouse=True)
+def _quiet(caplog):
+    caplog.set_level(logging.ERROR, "pushsa")
+
+
+@pytest.mark.parametrize("first", [0, 100, 200])
+def test_no_seed_is_wrong_or_stuck(first):
+    counts = Counter()
+    assert not list(faulty_seeds(range(first, first + 100), counts))
+    assert min(counts[kind] for kind in ("crashes", "resets", "stalls", "recoveries")) > 20
+
+
+def test_a_seed_replays_exactly():
+    assert World(7).run() == World(7).run()
+
+
+def test_it_catches_an_oracle_that_does_not_go_back(monkeypatch):
+    start = Oracle._start
+
+    def forgetful(self, message):
+        position = self._job.source.save()
+        start(self, message)
+        self._job.source.restore(position if message.round else {})
+
+    monkeypatch.setattr(Oracle, "_start", forgetful)
+    assert "differs" in next(faulty_seeds(range(100)))[1]
+
+
+def test_it_catches_a_receipt_that_does_not_wait_for_its_round(monkeypatch):
+    accept = LossyLinks.accept
+
+    def hasty(self, sender, message):
+        if isinstance(message, Receipt) and message.epoch == self.epoch:
+            self._ledger.confirm(sender, message.number)
+        return accept(self, sender, message)
+
+    monkeypatch.setattr(LossyLinks, "accept", hasty)
+    assert "weight is off" in next(faulty_seeds(LOSSY_SEEDS))[1]
+
+
+def test_it_catches_messages_taken_from_an_old_epoch(monkeypatch):
+    monkeypatch.setattr(Links, "is_current", lambda *_: True)
+    assert "weight is off" in next(faulty_seeds(LOSSY_SEEDS))[1]

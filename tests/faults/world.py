@@ -1,0 +1,278 @@
+"""A whole cluster's production logic on a fake network, clock and disk, all driven by one seed.
+
+    python -m tests.faults.world 20000      # that many seeds
+"""
+
+import heapq
+import itertools
+import logging
+import random
+import sys
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from pushsa.cluster import ClusterPlan
+from pushsa_agent import wire
+from pushsa_agent.member import Context
+from pushsa_agent.members import COORDINATOR, everyone
+from pushsa_agent.messages import Identity
+from pushsa_coordinator.interfaces import BEGINNING, Epoch
+from tests.support.experiments import linear, plan, simulated, weight_in_system
+
+ROUNDS = 40
+STUCK_AFTER_S = 600
+VARIANTS = [
+    {"network": {"kind": "ring"}},
+    {"network": {"kind": "random", "probability": 0.4}, "algorithm": {"name": "consensus"}},
+    {"network": {"kind": "exponential", "every": 2}, "replicas": 2, "samples": "independent"},
+    {"network": {"kind": "line"}, "links": "lossy", "faults": {"loss": 0.2, "delay": 2}},
+]
+
+
+class CrashError(BaseException):
+    """The process dies in the middle of what it was doing."""
+
+
+class Disk:
+    """A store whose unsynced records may be lost, and whose user may die at any write."""
+
+    def __init__(self, world):
+        self.world, self.rounds = world, ROUNDS
+        self.records, self.checkpoint, self.durable_records = [], BEGINNING, 0
+        self.epoch, self.status, self.checkpoints = 0, "running", []
+
+    def is_finished(self):
+        return self.status == "finished"
+
+    def open_epoch(self, members):
+        del self.records[self.durable_records :]
+        self.world.maybe_crash()
+        self.epoch += 1
+        self.world.maybe_crash()
+        return Epoch(self.epoch, self.checkpoint, {})
+
+    def record(self, round, reading):
+        self.records.append((round, reading))
+        self.world.maybe_crash()
+
+    def save(self, checkpoint):
+        self.world.maybe_crash()
+        self.checkpoint, self.durable_records = checkpoint, len(self.records)
+        self.checkpoints.append(checkpoint)
+        self.world.maybe_crash()
+
+    def show(self, overview):
+        pass
+
+    def close(self, outcome):
+        self.world.maybe_crash()
+        self.status = outcome.status
+
+
+class Process:
+    """One incarnation of a member, and its side of the fake network."""
+
+    def __init__(self, world, member, restarts):
+        self.world, self.member = world, member
+        self.name = f"{member}/{next(world.serial)}"
+        self.outlets, self.topics = {COORDINATOR: None}, {}
+        self.paused_until, self.wake_at, self.lost_s = 0.0, None, 0.0
+        identity = Identity(member, self.name, restarts, "host", 0, f"{self.name}:1", "", "")
+        cluster = world.jobs.cluster
+        context = Context(identity, cluster.agent_names, cluster.timing, self, self.clock)
+        self.role = world.jobs.role(member)(context)
+
+    def clock(self):
+        return self.world.now - self.lost_s
+
+    def send(self, members, message):
+        for member in members:
+            self.world.transmit(self, member, self.outlets[member], message)
+
+    def reply(self, incarnation, message):
+        self.world.transmit(self, int(incarnation.partition("/")[0]), incarnation, message)
+
+    def publish(self, topic, message):
+        for other in self.world.alive.values():
+            publisher, wanted, since = other.topics.get(self.member, (None, None, 0))
+            if publisher in ("", self.name) and wanted == topic and since <= self.world.now:
+                self.world.transmit(self, other.member, other.name, message)
+
+    def connect(self, member, address):
+        self.outlets[member] = address.partition(":")[0]
+
+    def subscribe(self, member, address, topic):
+        joined_at = self.world.now + self.world.rng.uniform(0, 0.05)  # PUB's slow joiner
+        self.topics[member] = address.partition(":")[0], topic, joined_at
+
+    def disconnect(self):
+        self.outlets, self.topics = {COORDINATOR: None}, {}
+
+
+@dataclass
+class Verdict:
+    fault: str
+    counts: Counter
+
+
+@cache
+def prepared(variant):
+    keys = dict(VARIANTS[variant])
+    samples = keys.pop("samples", "shared")
+    step = {"size": 0.1, "gain": "newton", "estimator": "average"}
+    cluster = {"checkpoint_rounds": 7, "block_rounds": 4, "liveness_s": 2.5, "deadline_s": 0.05}
+    experiment = linear(3, rounds=ROUNDS, step=step, cluster=cluster, record={"every": 3}, **keys)
+    experiment["problem"]["samples"] = samples
+    return ClusterPlan(plan(experiment)), simulated(experiment, compiled=False).readings
+
+
+class World:
+    def __init__(self, seed):
+        self.rng = rng = random.Random(seed)
+        cluster_plan, self.expected = prepared(seed % len(VARIANTS))
+        self.disk = Disk(self)
+        self.jobs = cluster_plan.jobs(self.disk)
+        timing = self.jobs.cluster.timing._replace(join_timeout_s=120)
+        self.jobs = replace(self.jobs, cluster=replace(self.jobs.cluster, timing=timing))
+        self.now, self.events, self.serial = 0.0, [], itertools.count()
+        self.alive, self.restarts, self.outcomes, self.counts = {}, Counter(), [], Counter()
+        self.arrives_at, self.broken_until = defaultdict(float), defaultdict(float)
+        self.latency_s = rng.choice([0.001, 0.01, 0.04])
+        self.reorders, self.has_launcher = rng.random() < 0.5, rng.random() < 0.7
+        self.disk_crashes = rng.choice([0, 0, 1, 2])
+        # Faults are placed by the count of messages, so they strike recoveries as often as rounds.
+        self.troubles = sorted(rng.randrange(700) for _ in range(rng.randint(1, 6)))
+        for member in everyone(3):
+            self.at(rng.choice([0, 0, rng.uniform(0, 6)]), self.start, member)
+
+    def at(self, delay_s, action, *arguments):
+        heapq.heappush(self.events, (self.now + delay_s, next(self.serial), action, arguments))
+
+    def start(self, member):
+        self.alive[member] = Process(self, member, self.restarts[member] * self.has_launcher)
+        self.wake(self.alive[member], None)
+
+    def kill(self, process):
+        self.counts["crashes"] += 1
+        del self.alive[process.member]
+        self.restarts[process.member] += 1
+        self.at(self.rng.choice([0.01, self.rng.uniform(0, 4)]), self.start, process.member)
+
+    def maybe_crash(self):
+        if self.disk_crashes and self.rng.random() < 0.03:
+            self.disk_crashes -= 1
+            raise CrashError
+
+    def trouble(self, sender, receiver):
+        kind = self.rng.choice(["crash", "crash", "reset", "reset", "stall", "blackout"])
+        victim = self.rng.choice(list(self.alive.values()))
+        if kind == "reset":
+            self.broken_until[sender, receiver] = self.now + self.rng.uniform(1e-6, 0.3)
+            self.counts["resets"] += 1
+        elif kind == "stall" and victim.paused_until <= self.now:
+            victim.paused_until = self.now + (pause_s := self.rng.uniform(0.1, 8))
+            self.at(pause_s, self.unpause, victim, pause_s)
+            self.counts["stalls"] += 1
+        else:
+            for process in list(self.alive.values()) if kind == "blackout" else [victim]:
+                self.at(0, self.strike, process)
+
+    def unpause(self, process, pause_s):
+        process.lost_s += max(0, pause_s - 1)  # as AwakeClock does
+
+    def strike(self, process):
+        if self.alive.get(process.member) is process:
+            self.kill(process)
+
+    def transmit(self, sender, member, name, message):
+        link = sender.member, member
+        self.counts["messages"] += 1
+        while self.troubles and self.troubles[0] < self.counts["messages"]:
+            self.troubles.pop(0)
+            self.trouble(*link)
+        if self.now < self.broken_until[link]:
+            return
+        due = self.now + self.rng.expovariate(1 / self.latency_s)
+        if self.reorders and self.rng.random() < 0.003:
+            due += self.rng.uniform(0, 3)  # long enough to land in a later epoch
+        if not self.reorders:
+            due = self.arrives_at[link] = max(due, self.arrives_at[link])
+        self.at(due - self.now, self.deliver, sender.member, member, name, wire.encode(message))
+
+    def deliver(self, sender, member, name, frame):
+        process = self.alive.get(member)
+        if process and name in (None, process.name):
+            if process.paused_until > self.now:
+                self.at(process.paused_until - self.now + 1e-9, self.deliver, sender, member, name, frame)
+            else:
+                self.turn(process, (sender, wire.decode(frame)))
+
+    def wake(self, process, due):
+        if self.alive.get(process.member) is process and due == process.wake_at:
+            process.wake_at = None
+            if process.paused_until > self.now:
+                self.at(process.paused_until - self.now + 1e-9, self.wake, process, None)
+            else:
+                self.turn(process)
+
+    def turn(self, process, received=None):
+        role, delay = process.role, 0.0
+        try:
+            if received:
+                role.receive(*received)
+            while role.outcome is None and (delay := role.advance()) <= 0:
+                pass
+        except CrashError:
+            self.kill(process)
+            return
+        if role.outcome:
+            self.outcomes.append((process.member, role.outcome, self.disk.is_finished()))
+            del self.alive[process.member]
+        elif process.wake_at is None or self.now + delay + 1e-6 < process.wake_at:
+            process.wake_at = self.now + delay + 1e-6
+            self.at(delay + 1e-6, self.wake, process, process.wake_at)
+
+    def run(self):
+        while self.events and self.now < STUCK_AFTER_S:
+            self.now, _, action, arguments = heapq.heappop(self.events)
+            action(*arguments)
+        self.counts["recoveries"] = self.disk.epoch - 1
+        return Verdict(self.judge(), self.counts)
+
+    def judge(self):
+        if self.alive:
+            return f"stuck: {sorted(self.alive)} still run"
+        # One that comes back after the others have finished and left can only time out.
+        if early := [each for each in self.outcomes if not each[2]]:
+            return f"gave up: {early[0]}"
+        if [round for round, _ in self.disk.records] != list(self.expected):
+            return "wrong: a record is missing or repeated"
+        if self.jobs.cluster.lossy:
+            worst = max(abs(weight_in_system(each) - 3) for each in self.disk.checkpoints)
+            return "" if worst < 1e-12 else f"wrong: weight is off by {worst}"
+        for round, reading in self.disk.records:
+            if not all(map(np.array_equal, reading, self.expected[round])):
+                return f"wrong: round {round} differs"
+        return ""
+
+
+def faulty_seeds(seeds, counts=None):
+    for seed in seeds:
+        verdict = World(seed).run()
+        if counts is not None:
+            counts.update(verdict.counts)
+        if verdict.fault:
+            yield seed, verdict.fault
+
+
+if __name__ == "__main__":
+    logging.disable()
+    totals, failures = Counter(), 0
+    for failure in faulty_seeds(range(*map(int, sys.argv[1:])), totals):
+        failures += 1
+        print(*failure, flush=True)
+    print(f"{failures} wrong or stuck; {dict(totals)}")
+    sys.exit(bool(failures))
