@@ -21,6 +21,13 @@ FILE_BYTES = 2**30  # unpacked
 MESSAGE_BYTES = 2**28
 
 
+def cores() -> int:
+    """How many this process may use. NUMBA_NUM_THREADS lowers it."""
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    wanted = os.environ.get("NUMBA_NUM_THREADS", "")
+    return min(count or 1, int(wanted) or 1) if wanted.isdecimal() else count or 1
+
+
 def require_at_most(what: str, count: float, limit: int, cure: str = "") -> None:
     if count > limit:
         raise InputError(f"{count:,.0f} {what} is past the limit of {limit:,}. {cure}".strip())

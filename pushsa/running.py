@@ -13,6 +13,7 @@ from typing import Literal, get_args
 from pushsa.cluster import ClusterPlan
 from pushsa.errors import ClusterError, DivergedError, InputError, blaming, suggestion
 from pushsa.experiments.loading import ExperimentLike, Overrides, load_experiment
+from pushsa.experiments.saving import live_code
 from pushsa.experiments.schema import Experiment
 from pushsa.plan import Plan, make_plan
 from pushsa.results import disk
@@ -26,6 +27,7 @@ from pushsa.results.writer import RunWriter
 from pushsa.simulator.loop import simulate
 from pushsa.theory.advice import after_divergence
 from pushsa_agent.messages import Outcome
+from pushsa_agent.ports import LinkError
 from pushsa_coordinator import local
 
 log = logging.getLogger("pushsa")
@@ -63,18 +65,38 @@ def resume(
     folder: str | os.PathLike[str],
     on: Backend | None = None,
     *,
+    experiment: ExperimentLike | None = None,
     overrides: Overrides | None = None,
     progress: bool = False,
 ) -> Result:
-    """Go on from a run's last checkpoint. overrides={"rounds": …} extends it."""
-    raise_unless_finished(go_on(Path(folder), on, overrides or {}, progress=progress), Path(folder))
+    """Go on from a run's last checkpoint. overrides={"rounds": …} extends it.
+
+    Give the `experiment` again if its functions or classes live in a notebook or a script.
+    """
+    given = None if experiment is None else load_experiment(experiment)
+    outcome = go_on(Path(folder), on, overrides or {}, progress=progress, given=given)
+    raise_unless_finished(outcome, Path(folder))
     return load(folder)
+
+
+def require_backend(on: str) -> None:
+    if on not in get_args(Backend):
+        raise InputError(f"cannot run on {on!r}. {suggestion(on, get_args(Backend))}")
+    if on != "ray":
+        return
+    if not find_spec("ray"):
+        raise InputError('--on ray needs Ray. In a clone of pushsa: pip install ".[ray]"')
+    from pushsa_coordinator import on_ray
+
+    try:
+        on_ray.connect()
+    except LinkError as error:
+        raise InputError(str(error)) from None
 
 
 def prepare(experiment: Experiment, on: str, skip_checks: bool) -> Plan:
     """Everything that can be refused is refused here, before any folder or process exists."""
-    if on not in get_args(Backend):
-        raise InputError(f"cannot run on {on!r}. {suggestion(on, get_args(Backend))}")
+    require_backend(on)
     plan = make_plan(experiment, skip_checks=skip_checks)
     with blaming(experiment.origin):
         if plan.setting.problem.missing_part:
@@ -84,8 +106,6 @@ def prepare(experiment: Experiment, on: str, skip_checks: bool) -> Plan:
             ClusterPlan(plan).require_room_here()
         elif on == "ray":
             ClusterPlan(plan).cluster()
-    if on == "ray" and not find_spec("ray"):
-        raise InputError('--on ray needs Ray. In a clone of pushsa: pip install ".[ray]"')
     return plan
 
 
@@ -96,7 +116,15 @@ def start(plan: Plan, folder: Path, on: str, *, progress: bool, report: bool = T
         return _carry_out(plan, folder, on, lock_fd, progress, report)
 
 
-def go_on(folder: Path, on: str | None, overrides: Overrides, *, progress: bool) -> Outcome:
+def go_on(
+    folder: Path,
+    on: str | None,
+    overrides: Overrides,
+    *,
+    progress: bool,
+    report: bool = True,
+    given: Experiment | None = None,
+) -> Outcome:
     read_summary(folder)
     if fixed := [key for key in overrides if key != "rounds" and not key.startswith("cluster.")]:
         raise InputError(
@@ -107,6 +135,10 @@ def go_on(folder: Path, on: str | None, overrides: Overrides, *, progress: bool)
         summary = read_summary(folder)
         experiment = load_experiment(folder / "experiment.toml", overrides)
         folders.require_same_inputs(folder, experiment)
+        if given:
+            experiment = load_experiment(
+                folder / "experiment.toml", {**overrides, **live_code(given)}
+            )
         on = on or (summary["on"] if summary["on"] in get_args(Backend) else "processes")
         done = Journal(folder).saved().checkpoint.round
         if experiment.rounds < done:
@@ -116,7 +148,7 @@ def go_on(folder: Path, on: str | None, overrides: Overrides, *, progress: bool)
             return Outcome("finished")
         plan = prepare(experiment, on, skip_checks=True)
         folders.amend(plan, folder, on)
-        return _carry_out(plan, folder, on, lock_fd, progress, report=True)
+        return _carry_out(plan, folder, on, lock_fd, progress, report)
 
 
 def _carry_out(

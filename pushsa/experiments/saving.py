@@ -71,6 +71,14 @@ def save_experiment(experiment: Experiment, folder: Path, *, copy_inputs: bool =
     return draft.replace(path)
 
 
+def live_code(experiment: Experiment) -> dict[str, Any]:
+    """Functions and classes given as objects, which a saved experiment can only name."""
+    slots = _code_slots(as_mapping(experiment))
+    given = {key: table[slot] for key, table, slot in slots if callable(table[slot])}
+    given.pop("network.function", None)  # what it returned is saved as a table
+    return given
+
+
 def _file_slots(values: dict[str, Any]) -> Iterator[tuple[str, Any, Any]]:
     for section in ("problem", "network", "step"):
         table = values.get(section, {})

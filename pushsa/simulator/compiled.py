@@ -1,6 +1,5 @@
 """The compiled engine, for the built-in rules on a finite problem with reliable links."""
 
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -8,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from pushsa.algorithms import Learners
+from pushsa.limits import cores
 from pushsa.problems.sources import Walk
 from pushsa.problems.terms import DenseTerms, Terms
 from pushsa.simulator import kernels
@@ -26,10 +26,6 @@ _RULES: dict[type[Rule], int] = {
 _SUMS = {"none": kernels.NO_SUM, "plain": kernels.PLAIN_SUM, "corrected": kernels.CORRECTED_SUM}
 # Handing work to another thread costs about as much as this many agent-rounds.
 _WORTH_A_THREAD = 20_000
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Crew(ThreadPoolExecutor):
