@@ -1,6 +1,6 @@
 """Figures as plain data. `svg` draws them for the page, and `drawing` with Matplotlib."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,6 +14,7 @@ BLUE, RED, GREEN, PINK, ORANGE = PALETTE[:5]
 INK, GREY = "#1a1a1a", "#8c8c8c"
 
 MAX_POINTS = 400
+WIDEST = 1.4
 _MAX_LABEL = 60
 
 Style = Literal["solid", "thin", "dashed", "dotted", "joined", "points", "specks", "bars"]
@@ -33,6 +34,7 @@ class Series:
 class Axis:
     label: str
     log: bool = False
+    from_zero: bool = False
     names: Sequence[str] = ()  # of the places 0, 1, 2, …
 
 
@@ -52,7 +54,7 @@ class Chart(Figure):
 
 @dataclass(frozen=True)
 class Diagram(Figure):
-    """A network, with its nodes inside the unit square."""
+    """A network, with its nodes around the origin, in a box of height 1 and width WIDEST."""
 
     names: Sequence[str]
     places: Floats  # (nodes, 2)
@@ -72,6 +74,18 @@ class Diagram(Figure):
         base, across = tip - size * along, 0.35 * size * along[:, ::-1] * (1, -1)
         lines = np.stack([tail, tip], axis=1)[one_way | (self.source < self.target)]
         return lines, np.stack([tip, base + across, base - across], axis=1)[one_way]
+
+    def labels(self) -> Iterator[tuple[str, Floats, str]]:
+        """Each name, its place in the widest gap between the node's arcs, and its anchor."""
+        for node, name in enumerate(self.names if self.is_labelled else ()):
+            near = np.r_[self.target[self.source == node], self.source[self.target == node]]
+            across, up = (self.places[near] - self.places[node]).T
+            angles = np.sort(np.arctan2(up, across)) if len(near) else np.array([-np.pi / 2])
+            gaps = np.diff(angles, append=angles[0] + 2 * np.pi)
+            angle = (angles + gaps / 2)[gaps.argmax()]
+            away = np.array([np.cos(angle), np.sin(angle)])
+            anchor = "start" if away[0] > 0.7 else "end" if away[0] < -0.7 else "middle"
+            yield shortened(name, 16), self.places[node] + (self.radii[node] + 0.03) * away, anchor
 
 
 def spread(count: int, most: int = MAX_POINTS) -> Integers:

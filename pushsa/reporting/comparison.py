@@ -10,7 +10,7 @@ import numpy as np
 
 from pushsa.reporting.charts import PALETTE, Axis, Chart, Series
 from pushsa.reporting.compared import SCORES, Compared, Group, grouped, varied
-from pushsa.reporting.convergence import DISAGREEMENT, ERROR, ROUND
+from pushsa.reporting.convergence import DISAGREEMENT, DISAGREEMENT_MEANS, ERROR, ROUND
 from pushsa.reporting.document import Columns, Document, Section
 from pushsa.results.wording import counted, tally
 
@@ -19,7 +19,7 @@ _AXES = {"mse": ERROR, "disagreement": DISAGREEMENT}
 _STEMS = {"mse": "error", "disagreement": "disagreement"}
 _CAPTIONS = {
     "mse": "The mean of ‖θ − θ*‖². A band holds the middle 80% of the seeds and replicas.",
-    "disagreement": "The mean squared distance from an agent's θ to the mean of all agents.",
+    "disagreement": DISAGREEMENT_MEANS,
 }
 
 

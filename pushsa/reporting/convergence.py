@@ -27,8 +27,9 @@ from pushsa_agent.arrays import Floats
 
 ROUND = Axis("round", log=True)
 ERROR, DISAGREEMENT = Axis("mean-square error", log=True), Axis("disagreement", log=True)
+DISAGREEMENT_MEANS = "The mean squared distance from an agent's θ to the mean of all agents."
 
-_MAX_ENTRIES, _MAX_PATHS = 4, 12
+_MAX_ENTRIES, _MAX_NAMED_PATHS, _MAX_PATHS = 3, 5, 12
 _LOOKS: dict[str, tuple[str, Style]] = {
     "forecast": (INK, "dashed"),
     "efficient error": (GREEN, "dotted"),
@@ -127,8 +128,10 @@ def _bound(result: Result, references: References) -> Chart:
 
 def _disagreement(result: Result) -> Chart:
     series = recorded(result, "disagreement")
-    caption = "The mean squared distance from an agent's θ to the mean of all agents."
-    axis = DISAGREEMENT if (series.y > 0).any() else replace(DISAGREEMENT, log=False)
+    axis = DISAGREEMENT if series.y.any() else replace(DISAGREEMENT, log=False)
+    caption = DISAGREEMENT_MEANS + " Where the line is missing, it is 0." * bool(
+        axis.log and not series.y.all()
+    )
     return Chart("disagreement", "Disagreement", caption, ROUND, axis, [series])
 
 
@@ -146,7 +149,7 @@ def path_figures(result: Result) -> Iterator[Chart]:
         series, caption = _paths(result, theta[:, :, entry])
         series += _limits(result, entry, series[0].x[[0, -1]])
         if len(entries) < len(names):
-            caption += f" One of {len(entries)} entries shown, of {len(names):,}."
+            caption += f" Of the {len(names):,} entries, {len(entries)} are shown."
         yield Chart(f"paths-{entry}", f"Paths of {name}", caption, ROUND, Axis(name), series)
 
 
@@ -154,15 +157,16 @@ def _paths(result: Result, values: Floats) -> tuple[list[Series], str]:
     names, shown = result.summary["agent_names"], log_spread(result.states["round"])
     rounds, values = result.states["round"][shown] * 1.0, values[shown]
     replica = " in the first replica" if result.summary["replicas"] > 1 else ""
-    if len(names) <= len(PALETTE):
-        looks = zip(names, values.T, PALETTE, strict=False)
-        series = [Series(name, rounds, path, colour, "thin") for name, path, colour in looks]
-        return series, f"Each agent's own value{replica}."
-    agents = spread(len(names), _MAX_PATHS)
-    series = [Series("", rounds, values[:, agent], BLUE, "thin") for agent in agents]
-    envelope = np.array([values.min(axis=1), values.max(axis=1)])
-    series[0] = replace(series[0], label="agents", band=envelope)
-    return series, f"{len(agents)} agents' own values{replica}; the band spans all {len(names):,}."
+    caption = f"Each agent's own value{replica}."
+    if len(names) <= _MAX_NAMED_PATHS:
+        looks = zip(map(wording.agent, names), values.T, PALETTE, strict=False)
+        return [Series(name, rounds, path, colour, "thin") for name, path, colour in looks], caption
+    agents, envelope = spread(len(names), _MAX_PATHS), None
+    if len(agents) < len(names):
+        caption = f"{len(agents)} agents' own values{replica}; the band spans all {len(names):,}."
+        envelope = np.array([values.min(axis=1), values.max(axis=1)])
+    first, *rest = (Series("", rounds, values[:, agent], BLUE, "thin") for agent in agents)
+    return [replace(first, label="agents", band=envelope), *rest], caption
 
 
 def _limits(result: Result, entry: int, ends: Floats) -> list[Series]:

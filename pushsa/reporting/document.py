@@ -1,6 +1,7 @@
 """A report as plain data, and as one HTML file that needs nothing else."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -15,6 +16,8 @@ from pushsa.reporting.charts import Figure
 from pushsa.results import disk
 
 Columns = Mapping[str, Sequence[Any]]
+
+_COMMAND = re.compile(r"`(pushsa \w+)`")
 
 
 @dataclass(frozen=True)
@@ -55,5 +58,5 @@ def _template() -> Template:
     environment = Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined
     )
-    environment.filters |= {"svg": svg.render, "shown": _shown}
+    environment.filters |= {"svg": svg.render, "shown": _shown, "split_at_commands": _COMMAND.split}
     return environment.from_string((files(__package__) / "page.html").read_text(encoding="utf-8"))

@@ -88,12 +88,12 @@ def _draw_diagram(diagram: Diagram, ax: Axes) -> None:
     lines, heads = diagram.strokes()
     ax.add_collection(LineCollection(list(lines), colors=GREY, linewidths=0.6))
     ax.add_collection(PolyCollection(list(heads), facecolors=GREY))
-    for name, (x, y), radius in zip(diagram.names, diagram.places, diagram.radii, strict=True):
+    for (x, y), radius in zip(diagram.places, diagram.radii, strict=True):
         ax.add_patch(Circle((x, y), radius, facecolor=BLUE, edgecolor="white", linewidth=0.5))
-        if diagram.is_labelled:
-            y += (radius + 0.03) * (1 if y >= 0.5 else -1)
-            ax.text(x, y, _literal(shortened(name, 16)), ha="center", va="center", fontsize=7)
-    ax.set(xlim=(-0.15, 1.15), ylim=(-0.12, 1.12), aspect="equal")
+    for name, (x, y), anchor in diagram.labels():
+        side = {"start": "left", "middle": "center", "end": "right"}[anchor]
+        ax.text(x, y, _literal(name), ha=side, va="center", fontsize=7)
+    ax.set(xlim=(-0.95, 0.95), ylim=(-0.63, 0.63), aspect="equal")
     ax.set_axis_off()
 
 

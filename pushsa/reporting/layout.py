@@ -4,13 +4,14 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import shortest_path
 
+from pushsa.reporting.charts import WIDEST
 from pushsa_agent.arrays import Floats, Integers
 
 _SWEEPS = 80
 
 
 def places(nodes: int, source: Integers, target: Integers) -> Floats:
-    """Inside the unit square, with distances near to the number of hops."""
+    """Around the origin, with distances near to the number of hops."""
     turn = 2 * np.pi * np.arange(nodes) / nodes
     found = np.column_stack([np.sin(turn), np.cos(turn)])
     graph = csr_array((np.ones(len(source)), (source, target)), shape=(nodes, nodes))
@@ -19,8 +20,7 @@ def places(nodes: int, source: Integers, target: Integers) -> Floats:
     if np.isfinite(hops).all() and (hops == 1).sum() < 0.4 * nodes * (nodes - 1):
         found = _least_stress(hops, _principal_axes(hops) + 0.1 * found)
     found -= (found.max(axis=0) + found.min(axis=0)) / 2
-    square: Floats = 0.5 + found / max(np.ptp(found, axis=0).max(), 1e-9)
-    return square
+    return found / max(*np.ptp(found, axis=0) / (WIDEST, 1), 1e-9)
 
 
 def _principal_axes(hops: Floats) -> Floats:

@@ -20,7 +20,7 @@ from pushsa.results.result import Result, read_run
 
 log = logging.getLogger("pushsa")
 
-_LEAST_BUDGET_S, _BUDGET_SHARE, _LIVE_BUDGET_S = 0.2, 0.05, 2.0
+_LEAST_BUDGET_S, _BUDGET_SHARE, _LIVE_BUDGET_S = 0.3, 0.05, 2.0
 _MAX_LISTING = 20_000
 _MAX_NOTES = 12
 
@@ -70,8 +70,9 @@ def _document(folder: Path, result: Result, references: refs.References, *more: 
     faults = [each.note for each in references.values() if each.note.startswith(refs.FAULT)]
     with np.errstate(all="ignore"):
         sections = [
-            Section("Convergence", list(convergence_figures(result, references))),
-            Section("The agents' paths", list(path_figures(result))),
+            Section(
+                "Convergence", [*convergence_figures(result, references), *path_figures(result)]
+            ),
             Section("The network", list(structure_figures(result, references))),
             Section("The run", facts=_facts(summary), listing=text),
         ]

@@ -16,12 +16,13 @@ import numpy as np
 from rich.filesize import decimal
 
 from pushsa.plan import Plan
-from pushsa.problems.callbacks import StreamProblem
 from pushsa.reporting.baselines import baseline_errors
 from pushsa.reporting.charts import log_spread, spread
 from pushsa.reporting.traffic import traffic, typical_arcs
 from pushsa.results import disk
 from pushsa.results.wording import counted
+from pushsa.theory.dynamics import has_fixed_path, why_not_jump_linear
+from pushsa.theory.forecast import quick_forecast
 from pushsa_agent.arrays import Floats
 from pushsa_agent.learner import DivergenceError
 
@@ -29,7 +30,6 @@ MAX_DRAWN_AGENTS, _MAX_DRAWN_ARCS = 150, 1_200
 _ARC_CELLS = 80  # along each side of the square that shows a larger network
 _MAX_THEORY_S = 20.0
 FAULT = "Left out, after an error"
-_IN_FULL = "`pushsa report` takes it further"
 
 
 class Reference(NamedTuple):
@@ -91,22 +91,20 @@ def _within(rounds: Floats, x: Floats, y: Floats) -> tuple[Floats, Floats]:
     return x[shown], y[shown]
 
 
-def _forecast(plan: Plan, rounds: Floats, budget_s: float) -> Reference | None:
-    from pushsa.theory.forecast import quick_forecast
-
-    if (forecast := quick_forecast(plan, budget_s)) is None:
-        return None
+def _forecast(plan: Plan, rounds: Floats, budget_s: float) -> Reference:
+    if reason := why_not_jump_linear(plan.setting):
+        return only_note(f"There is no exact forecast, as {reason}.")
+    forecast = quick_forecast(plan, budget_s)
+    if forecast is None or forecast.round[0] > rounds[-1]:
+        return only_note("The exact forecast would take long here; see `pushsa forecast`.")
     x, y = _within(rounds, forecast.round, forecast.mse)
-    if not len(x):
-        return None
     cut = f", and stops at round {x[-1]:,.0f}; `pushsa forecast` gives it all"
-    note = f"The forecast needs no samples (method: {forecast.method})"
-    return Reference(x, y, f"{note}{cut if x[-1] < rounds[-1] else ''}.")
+    return Reference(x, y, f"The forecast is the exact mean{cut if x[-1] < rounds[-1] else ''}.")
 
 
 def _efficient(plan: Plan, rounds: Floats, budget_s: float) -> Reference | None:
     setting, model = plan.setting, plan.setting.model
-    if model is None or setting.equation is None:
+    if model is None or setting.equation is None or has_fixed_path(setting):
         return None
     passes = setting.agents if model.own_samples and model.chain.owner is None else 1
     work = len(model.chain.law) * setting.dimension * (setting.dimension + setting.agents)
@@ -117,8 +115,8 @@ def _efficient(plan: Plan, rounds: Floats, budget_s: float) -> Reference | None:
     if covariance is None or (size := np.trace(covariance)) <= 1e-14 * sum(setting.limit**2):
         return None  # with no noise there is no such floor
     note = (
-        f"The efficient error, {size:.3g} / t, is the least that any method can reach in the long "
-        "run by learning from these samples."
+        f"The efficient error, {size:.3g} / t, is the least that a method that learns from these "
+        "samples can have, on average and in the long run."
     )
     return Reference(rounds[[0, -1]], size / rounds[[0, -1]], note)
 
@@ -131,13 +129,13 @@ def _bound(plan: Plan, rounds: Floats) -> Reference | None:
 
 
 def _baseline(plan: Plan, rounds: Floats, budget_s: float, centralised: bool) -> Reference | None:
-    if isinstance(plan.setting.problem, StreamProblem) or plan.setting.agents == 1:
+    if plan.setting.agents == 1:
         return None
     errors: list[float] = []
     wanted, ending = rounds.astype(int).tolist(), "diverges after round {:,.0f}"
     with suppress(DivergenceError):
         errors += baseline_errors(plan, wanted, budget_s, centralised=centralised)
-        ending = "stops at round {:,.0f}, to save time; " + _IN_FULL
+        ending = "stops at round {:,.0f}; `pushsa report` takes it to the end"
     reached, name = rounds[: len(errors)], "centralised" if centralised else "no-communication"
     note = f"The {name} baseline {ending.format(max(reached, default=0))}."
     return Reference(reached, np.array(errors), note if len(errors) < len(rounds) else "")

@@ -40,9 +40,13 @@ class Scale(NamedTuple):
             return [Tick(at, shortened(name, 12)) for at, name in enumerate(self.axis.names)]
         if self.axis.log and len(decades := self._decades()) > 1:
             return decades
+        if self.axis.log and self.high > 5 * self.low:
+            unit = 10.0 ** math.floor(math.log10(self.low))
+            values = (unit * factor for factor in (1, 2, 5, 10, 20, 50))
+            return [_plain(value) for value in values if self.low <= value <= self.high]
         step = _round_step((self.high - self.low) / _MAX_TICKS)
         counts = range(math.ceil(self.low / step), math.floor(self.high / step) + 1)
-        return [Tick(count * step, f"{count * step:,.12g}".replace("-", "−")) for count in counts]
+        return [_plain(count * step) for count in counts]
 
     def _decades(self) -> list[Tick]:
         first, last = math.ceil(math.log10(self.low)), math.floor(math.log10(self.high))
@@ -55,7 +59,7 @@ def scales(chart: Chart) -> tuple[Scale, Scale]:
     across = [series.x for series in chart.series]
     up = [series.y for series in chart.series]
     up += [series.band.ravel() for series in chart.series if series.band is not None]
-    up += [np.zeros(1) for series in chart.series if series.style == "bars"]
+    up += [np.zeros(1)] * chart.y.from_zero
     has_marks = any(series.style in ("joined", "points", "specks") for series in chart.series)
     return _fit(chart.x, across, 0.03 if has_marks else 0.0), _fit(chart.y, up, 0.05)
 
@@ -76,6 +80,10 @@ def _fit(axis: Axis, columns: list[Floats], margin: float) -> Scale:
 
 def _showable(axis: Axis, values: Floats) -> Floats:
     return np.where(np.isfinite(values) & ((values > 0) | (not axis.log)), values, np.nan)
+
+
+def _plain(value: float) -> Tick:
+    return Tick(value, f"{value:,.10g}".replace("-", "−"))
 
 
 def _round_step(least: float) -> float:

@@ -21,6 +21,7 @@ from pushsa.reporting.convergence import ROUND, recorded
 from pushsa.reporting.layout import places
 from pushsa.reporting.references import Reference, References, is_drawable
 from pushsa.results.result import Result
+from pushsa.results.wording import agent
 from pushsa_agent.arrays import Floats
 
 _MAX_NAMED = 24
@@ -35,7 +36,7 @@ def structure_figures(result: Result, references: References) -> Iterator[Figure
         yield _network(names, say, references["arcs"])
     if say is not None and np.ptp(say) > 1e-9 * say.max():
         yield _influence(names, say)
-    if "y" in result.states and result.summary["algorithm"] not in ("consensus", "kushner-yin"):
+    if "y" in result.states and len(result.records["round"]):
         yield from _push_weights(result)
     if "traffic" in references and len(references["traffic"].x):
         yield _traffic(names, references["traffic"])
@@ -53,9 +54,9 @@ def _network(names: Sequence[str], say: Floats | None, arcs: Reference) -> Figur
     if say is not None and not is_even:
         caption += " A node's area is its influence on θ*."
     areas = np.ones(agents) if say is None else say / say.max()
-    radii = np.maximum(0.006, min(0.055, 0.15 / np.sqrt(agents)) * np.sqrt(areas))
+    radii = np.maximum(0.006, min(0.055, 0.14 / np.sqrt(agents)) * np.sqrt(areas))
     ends = arcs.x.astype(int), arcs.y.astype(int)
-    caption += " Arrows mark one-way arcs."
+    caption += " A line without an arrow runs both ways."
     at = places(agents, *ends)
     return Diagram("network", "Network", caption, names, at, radii, *ends, agents <= _MAX_NAMED)
 
@@ -78,27 +79,27 @@ def _influence(names: Sequence[str], say: Floats) -> Chart:
     most, least = int(say.argmax()), int(say.argmin())
     caption = (
         f"Each agent's weight in the equation that θ* solves: from {say[least]:.3g} for "
-        f"{names[least]} to {say[most]:.3g} for {names[most]}."
+        f"{agent(names[least])} to {say[most]:.3g} for {agent(names[most])}."
     )
-    up = Axis("influence", log=not across.names and say.max() > 100 * say.min())
+    up = Axis("influence", log=not across.names and say.max() > 100 * say.min(), from_zero=True)
     return Chart("influence", "Influence", caption, across, up, [series, equal])
 
 
 def _push_weights(result: Result) -> Iterator[Chart]:
-    least, weights = recorded(result, "min_push_weight", "least"), result.states["y"]
-    if is_flat := bool(abs(weights - 1).max() < 1e-9 and abs(least.y - 1).max() < 1e-9):
-        if result.summary["algorithm"] != "push-sa":
-            return
-        caption = "Every push weight y stays at 1, as these weights are doubly stochastic."
-    else:
+    least, shown = recorded(result, "min_push_weight"), log_spread(result.states["round"])
+    rounds, greatest = result.states["round"][shown] * 1.0, result.states["y"][shown].max(axis=1)
+    if abs(np.r_[least.y, greatest] - 1).max() > 1e-9:
         caption = (
             "An agent's real step is α / y, so a small push weight y makes it jumpy. The least "
             f"recorded is {result.records['min_push_weight'].min():.3g}."
         )
-    shown = log_spread(result.states["round"])
-    greatest = Series("greatest", result.states["round"][shown] * 1.0, weights[shown].max(axis=1))
-    series = [replace(greatest, colour=ORANGE), least]
-    up = Axis("push weight", log=not is_flat and greatest.y.max() > 30 * least.y.min())
+        series = [Series("greatest", rounds, greatest, ORANGE), replace(least, label="least")]
+    elif result.summary["algorithm"] == "push-sa":
+        caption = "Every push weight y stays at 1, so each agent's real step α / y is α itself."
+        series = [replace(least, y=np.ones(len(least.y)))]
+    else:
+        return
+    up = Axis("push weight", log=greatest.max() > 30 * least.y.min())
     yield Chart("push-weights", "Push weights", caption, ROUND, up, series)
 
 
@@ -106,4 +107,6 @@ def _traffic(names: Sequence[str], traffic: Reference) -> Chart:
     (across, sent), (_, received) = (_by_agent(names, each) for each in traffic[:2])
     received = replace(received, colour=ORANGE, style="points" if across.names else "dashed")
     series = [replace(sent, label="sent"), replace(received, label="received")]
-    return Chart("traffic", "Traffic", traffic.note, across, Axis("messages a round"), series)
+    return Chart(
+        "traffic", "Traffic", traffic.note, across, Axis("messages a round", from_zero=True), series
+    )

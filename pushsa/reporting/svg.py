@@ -5,12 +5,12 @@ from html import escape
 
 import numpy as np
 
-from pushsa.reporting.charts import BLUE, GREY, Chart, Diagram, Figure, Series, shortened
+from pushsa.reporting.charts import BLUE, GREY, Chart, Diagram, Figure, Series
 from pushsa.reporting.scales import Scale, Tick, scales
 from pushsa_agent.arrays import Floats
 
 _WIDTH, _HEIGHT = 520, 330
-_TOP, _RIGHT = 10, _WIDTH - 18
+_TOP, _RIGHT = 10, _WIDTH - 28
 _LETTER_WIDTH = 7
 _MARK_RADIUS = {"joined": 3.0, "points": 4.0}
 
@@ -96,22 +96,22 @@ class _Plot:
 
 
 def _diagram(diagram: Diagram) -> Iterator[str]:
-    side, centre = _HEIGHT - 64, np.array([_WIDTH, _HEIGHT]) / 2
+    side, centre = _HEIGHT - 68, np.array([_WIDTH, _HEIGHT]) / 2
 
     def placed(points: Floats) -> Floats:
-        return centre + (points - 0.5) * (side, -side)
+        return centre + points * (side, -side)
 
     lines, heads = (map(_path, placed(strokes)) for strokes in diagram.strokes())
     yield f'<path class="arcs" stroke="{GREY}" d="{"".join(lines)}"/>'
     yield f'<path fill="{GREY}" d="{"".join(heads)}"/>'
-    nodes = list(zip(diagram.names, *placed(diagram.places).T, side * diagram.radii, strict=True))
-    for name, x, y, radius in nodes:
+    nodes = zip(diagram.names, placed(diagram.places), side * diagram.radii, strict=True)
+    for name, (x, y), radius in nodes:
         circle = f'class="node" fill="{BLUE}" cx="{x:.1f}" cy="{y:.1f}" r="{radius:.1f}"'
         yield f"<circle {circle}><title>{escape(name)}</title></circle>"
     yield '<g class="names">'
-    for name, x, y, radius in nodes if diagram.is_labelled else ():
-        y += radius + 12 if y > centre[1] else -radius - 4
-        yield _text(escape(shortened(name, 16)), x, y, "middle")
+    for name, place, anchor in diagram.labels():
+        x, y = placed(place)
+        yield _text(escape(name), x, y + 4, anchor)
     yield "</g>"
 
 

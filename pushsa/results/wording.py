@@ -14,6 +14,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def agent(name: str) -> str:
+    return f"agent {name}" if name.isdecimal() else name
+
+
 def tally(statuses: Counter[str]) -> str:
     return ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
 
@@ -64,8 +68,11 @@ def verdict(summary: Summary) -> str:
         return accuracy(summary)
     values = ", ".join(f"{value:.6g}" for value in estimate)
     so_far = "" if summary["status"] == "finished" else " so far"
-    told = values if len(estimate) == 1 else f"({values})"
-    return f"The answer{so_far} is θ = {told}. {accuracy(summary)}"
+    told = f"θ = {values}" if len(estimate) == 1 else f"θ = ({values})"
+    if not all(name.isdecimal() for name in summary["names"]):
+        named = zip(summary["names"], estimate, strict=True)
+        told = ", ".join(f"{name} = {value:.6g}" for name, value in named)
+    return f"The answer{so_far} is {told}. {accuracy(summary)}"
 
 
 def accuracy(summary: Summary) -> str:
