@@ -1,68 +1,81 @@
 """How long it takes a repeating schedule to connect everyone: the window L and the diameter."""
 
 from bisect import bisect_left
+from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import shortest_path
+from scipy.sparse.csgraph import connected_components, shortest_path
 
-from pushsa.networks.network import components
 from pushsa.networks.topology import Cycle
 from pushsa_agent.arrays import Integers
 
-_EXACT_DIAMETER_WORK = 30_000_000
+_BATCH_ARCS = 200_000
+_DIAMETER_WORK = 30_000_000
 _MAX_WINDOWS = 256
+_MAX_ALL_PAIRS_AGENTS = 1_000
 
 
 class Reach:
     """For a cycle whose union is strongly connected. Rounds are those that communicate."""
 
     def __init__(self, cycle: Cycle) -> None:
-        self._arcs, self._order = cycle.arcs, cycle.order
-        self._bounds = np.searchsorted(cycle.arcs.graph, np.arange(cycle.arcs.graphs + 1))
-        self._between = np.flatnonzero(cycle.arcs.source != cycle.arcs.target)
-        self._bounds = np.searchsorted(self._between, self._bounds)
+        arcs, between = cycle.arcs, cycle.arcs.source != cycle.arcs.target
+        self._agents, self._order = arcs.agents, cycle.order
+        self._source, self._target = arcs.source[between], arcs.target[between]
+        self._bounds = np.searchsorted(arcs.graph[between], np.arange(arcs.graphs + 1))
+        self._arcs_per_round = float(np.diff(self._bounds)[cycle.order].mean())
 
-    def _union(self, first: int, end: int) -> tuple[Integers, Integers]:
-        used = np.unique(self._order[np.arange(first, end) % len(self._order)])
-        sizes = self._bounds[used + 1] - self._bounds[used]
-        offsets = np.repeat(self._bounds[used + 1] - np.cumsum(sizes), sizes)
-        arcs = self._between[np.arange(sizes.sum()) + offsets]
-        return self._arcs.source[arcs], self._arcs.target[arcs]
+    def _unions(self, firsts: Integers | list[int], length: int) -> Any:
+        """The union of each window's graphs, side by side in one sparse matrix."""
+        graphs = self._order[np.add.outer(firsts, np.arange(length)).ravel() % len(self._order)]
+        sizes = self._bounds[graphs + 1] - self._bounds[graphs]
+        arcs = np.arange(sizes.sum()) + np.repeat(self._bounds[graphs + 1] - sizes.cumsum(), sizes)
+        shift = np.repeat(np.arange(len(graphs)) // length * self._agents, sizes)
+        ends = self._source[arcs] + shift, self._target[arcs] + shift
+        return sparse.csr_array((np.ones(len(arcs)), ends), shape=(len(firsts) * self._agents,) * 2)
 
-    def _connects(self, first: int, end: int) -> bool:
-        return not components(self._arcs.agents, *self._union(first, end)).any()
+    def _connect(self, firsts: Integers | list[int], length: int) -> bool:
+        parts = connected_components(self._unions(firsts, length), connection="strong")[0]
+        return bool(parts == len(firsts))
+
+    def _shortest(self, firsts: Integers | list[int], at_least: int) -> int:
+        """The least length at which all these windows are strongly connected."""
+        enough = at_least
+        while not self._connect(firsts, enough):
+            at_least, enough = enough + 1, min(2 * enough, len(self._order))
+        lengths = range(at_least, enough)
+        return at_least + bisect_left(lengths, True, key=lambda n: self._connect(firsts, n))
 
     def window(self) -> int:
         """The least L such that any L rounds in a row are together strongly connected."""
-        period, length, first = len(self._order), 1, 0
+        period, length, first = len(self._order), self._shortest([0], 1), 1
         while first < period and length < period:
-            if not self._connects(first, first + length):
-                longer = range(length + 1, period + 1)
-                length = longer[
-                    bisect_left(longer, True, key=lambda n: self._connects(first, first + n))
-                ]
-            # Every start from which this window's end is still enough needs no test of its own.
-            end = first + length
-            first += 1 + bisect_left(
-                range(first + 1, end), True, key=lambda s: not self._connects(s, end)
-            )
+            batch = 1 + int(_BATCH_ARCS / (length * (self._arcs_per_round + 1) + self._agents))
+            firsts = np.arange(first, min(first + min(batch, first), period))
+            length = self._shortest(firsts, length)
+            first = self._first_start_too_late(int(firsts[-1]), length)
         return length
 
+    def _first_start_too_late(self, first: int, length: int) -> int:
+        """Every start from which this window's end is still enough needs no test of its own."""
+        end = first + length
+        starts = range(first, end)
+        return first + bisect_left(starts, True, key=lambda s: not self._connect([s], end - s))
+
     def diameter(self, window: int) -> tuple[int, bool]:
-        """The largest diameter of a window's union, and whether that is exact or a bound."""
-        agents, period = self._arcs.agents, len(self._order)
+        """The largest diameter of a window's union, and whether that is exact or only a bound."""
+        agents, period = self._agents, len(self._order)
         windows = 1 if window == period else period
         if windows > _MAX_WINDOWS:
             return agents - 1, False
-        exact = windows * agents * len(self._between) * window / period <= _EXACT_DIAMETER_WORK
-        longest = 0
+        work = windows * agents * window * self._arcs_per_round
+        is_exact, longest = work <= _DIAMETER_WORK and agents <= _MAX_ALL_PAIRS_AGENTS, 0.0
         for first in range(windows):
-            ends = self._union(first, first + window)
-            graph = sparse.csr_array((np.ones(len(ends[0])), ends), shape=(agents, agents))
-            if exact and agents <= 1_000:
-                longest = max(longest, int(shortest_path(graph, unweighted=True).max()))
+            graph = self._unions([first], window)
+            if is_exact:
+                longest = max(longest, shortest_path(graph, unweighted=True).max())
             else:  # any path can go by way of agent 0
                 ways = (shortest_path(g, unweighted=True, indices=0) for g in (graph, graph.T))
-                longest, exact = max(longest, sum(int(way.max()) for way in ways)), False
-        return min(longest, agents - 1), exact
+                longest = max(longest, sum(way.max() for way in ways))
+        return min(int(longest), agents - 1), is_exact

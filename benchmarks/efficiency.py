@@ -1,0 +1,131 @@
+"""How near the default estimate comes to the efficient error, and how often its intervals cover.
+
+    python -m benchmarks.efficiency [--data FOLDER] [PAIR ...]
+
+The folder holds wind.data, AirQualityUCI.csv and workplace_InVS_tij.dat.zip. Without it, the pairs
+that need them are left out.
+"""
+
+import argparse
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+import pushsa
+from pushsa.experiments.loading import load_experiment
+from pushsa.setting import Setting
+
+REPLICAS = 400
+ROUNDS = 200_000
+STATIONS = ["RPT", "VAL", "ROS", "KIL", "SHA", "BIR", "DUB", "CLA", "MUL", "CLO", "BEL", "MAL"]
+ONE_WAY = {"arcs": [[0, 1], [1, 2], [2, 3], [3, 0], [0, 2], [0, 3]]}
+
+
+class Measured(NamedTuple):
+    step: str
+    efficient_mse: float  # tr Σ / t
+    mse: float  # of the estimate
+    agents_mse: float
+    coverage: float | None
+
+    @property
+    def ratio(self):
+        return self.mse / self.efficient_mse
+
+
+def measure(experiment, **overrides):
+    experiment = load_experiment(experiment, {"record.max_megabytes": 1, **overrides})
+    result, setting = pushsa.run(experiment, on="simulator"), Setting(experiment)
+    efficient = np.trace(setting.equation.efficient_covariance(setting.say)) / experiment.rounds
+    mse = ((result.states["estimate"] - result.limit) ** 2).sum(axis=1).mean()
+    low, high = np.moveaxis(result.states["interval"], -1, 0)
+    covered = ((low <= result.limit) & (result.limit <= high)).mean()
+    coverage = None if result.summary["no_interval"] else covered
+    return Measured(result.summary["step"], efficient, mse, result.summary["mse"], coverage)
+
+
+def pair(problem, network, algorithm="push-sa", **keys):
+    return pushsa.experiment(problem, network, **{"rounds": ROUNDS} | keys, algorithm=algorithm)
+
+
+def bundled(name, **keys):
+    return {"kind": "td", "arrays": f"pushsa.examples.models:{name}", **keys}
+
+
+def gymnasium(name, **keys):
+    return {"kind": "td", "environment": name, "discount": 0.9, **keys}
+
+
+def pairs():
+    lake, cliff = gymnasium("FrozenLake-v1"), gymnasium("CliffWalking-v1")
+    boyan, grid = bundled("boyan", discount=1), bundled("gridworld", discount=0.9)
+    sensors = {"kind": "linear", "arrays": "pushsa.examples.models:sensors"}
+    lossy = {"links": "lossy", "faults": {"loss": 0.3}, "rounds": 20_000}
+    return {
+        "FrozenLake, one-way ring of 8": pair(lake, "ring", agents=8),
+        "FrozenLake, funnel of 16": pair(lake, "funnel", agents=16),
+        "FrozenLake, independent samples, ring of 4": pair(
+            lake | {"samples": "independent"}, "ring", agents=4
+        ),
+        "FrozenLake λ = 0.8, gossip of 4": pair(lake | {"trace_decay": 0.8}, "gossip", agents=4),
+        "gridworld, random one-way arcs": pair(grid, {"kind": "random", "probability": 0.5}),
+        "gridworld, star, consensus": pair(grid, "star", "consensus"),
+        "Boyan, exponential": pair(boyan, "exponential"),
+        "Boyan λ = 0.5, unbalanced, consensus": pair(
+            boyan | {"trace_decay": 0.5}, ONE_WAY, "consensus"
+        ),
+        "Boyan, unbalanced, Kushner–Yin": pair(boyan, ONE_WAY, "kushner-yin"),
+        "Boyan, ring, 30% loss": pair(boyan, "ring", **lossy),
+        "CliffWalking, ring of 4": pair(cliff, "ring", agents=4),
+        "sensors, unbalanced, every 10th round": pair(sensors, ONE_WAY | {"every": 10}),
+    }
+
+
+def pairs_on_data(folder):
+    wind = pushsa.regression(folder / "wind.data", ["Yr", "Mo"], STATIONS)
+    days = pd.read_csv(folder / "wind.data", sep=r"\s+")
+    sites = [days[days.Mo.between(first, first + 2)] for first in (1, 4, 7, 10)]
+    seasons = pushsa.regression(sites, ["Yr", "VAL"], "DUB")
+    sensors = ["PT08.S1(CO)", "PT08.S2(NMHC)", "PT08.S3(NOx)", "PT08.S4(NO2)", "PT08.S5(O3)"]
+    air = pushsa.regression(folder / "AirQualityUCI.csv", ["T", "RH"], sensors, missing=[-200])
+    contacts = {"file": folder / "workplace_InVS_tij.dat.zip", "bin": 3600, "directed": False}
+    contacts["columns"] = ["time", "source", "target"]
+    return {
+        "wind, one-way ring of 12": pair(wind, "ring"),
+        "wind, funnel of 12": pair(wind, "funnel"),
+        "wind by season (`files`), ring of 4": pair(seasons, "ring"),
+        "air quality, line of 5": pair(air, "line"),
+        "FrozenLake, workplace trace of 92": pair(
+            gymnasium("FrozenLake-v1"), contacts, rounds=100_000
+        ),
+    }
+
+
+def row(name, experiment):
+    try:
+        found = measure(experiment, replicas=REPLICAS)
+    except pushsa.InputError as refusal:
+        return f"| {name} | {experiment.rounds:,} | refused: {refusal} |"
+    coverage = "none given" if found.coverage is None else f"{found.coverage:.1%}"
+    figures = f"{found.efficient_mse:.3g} | {found.ratio:.2f} | {coverage}"
+    own = found.agents_mse / found.efficient_mse
+    return f"| {name} | {experiment.rounds:,} | {found.step} | {figures} | {own:.2f} |"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path)
+    parser.add_argument("only", nargs="*", metavar="PAIR", help="a part of a pair's name")
+    arguments = parser.parse_args()
+    print("| pair | rounds | step | tr Σ / t | estimate's error ÷ that | coverage | agents' own |")
+    print("|---|--:|---|--:|--:|--:|--:|")
+    suite = pairs() | (pairs_on_data(arguments.data) if arguments.data else {})
+    for name, experiment in suite.items():
+        if not arguments.only or any(part in name for part in arguments.only):
+            print(row(name, experiment), flush=True)
+
+
+if __name__ == "__main__":
+    main()
