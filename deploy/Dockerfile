@@ -1,0 +1,17 @@
+# From the top of the clone: docker build -f deploy/Dockerfile -t pushsa .
+FROM python:3.11-slim AS build
+WORKDIR /src
+COPY pyproject.toml requirements.txt README.md LICENSE ./
+COPY agent agent
+COPY coordinator coordinator
+COPY pushsa pushsa
+RUN python -m venv /opt/pushsa \
+ && /opt/pushsa/bin/pip install --no-cache-dir --constraint requirements.txt .
+
+FROM python:3.11-slim
+COPY --from=build /opt/pushsa /opt/pushsa
+# Compose may run this as any user, who has no home for Matplotlib's and Numba's caches.
+ENV PATH=/opt/pushsa/bin:$PATH HOME=/tmp OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+USER 1000:1000
+WORKDIR /tmp
+ENTRYPOINT ["pushsa"]
