@@ -13,8 +13,10 @@ if TYPE_CHECKING:
     from pushsa.experiments.schema import Experiment
     from pushsa.problems.custom import CustomProblem
     from pushsa.problems.stream import Transition
+    from pushsa.reporting.reports import report
     from pushsa.results.result import Result, load
     from pushsa.running import resume, run
+    from pushsa.sweeps.sweeping import Sweep, sweep
     from pushsa.theory.bounds import bounds
     from pushsa.theory.check import check
     from pushsa.theory.forecast import forecast
@@ -27,8 +29,10 @@ _HOMES = {
     "pushsa.experiments.schema": ("Experiment",),
     "pushsa.problems.custom": ("CustomProblem",),
     "pushsa.problems.stream": ("Transition",),
+    "pushsa.reporting.reports": ("report",),
     "pushsa.results.result": ("Result", "load"),
     "pushsa.running": ("resume", "run"),
+    "pushsa.sweeps.sweeping": ("Sweep", "sweep"),
     "pushsa.theory.bounds": ("bounds",),
     "pushsa.theory.check": ("check",),
     "pushsa.theory.forecast": ("forecast",),
@@ -37,8 +41,9 @@ _HOMES = {
 
 __all__ = [
     "ClusterError", "CustomProblem", "DivergedError", "Experiment", "InputError", "PushsaError",
-    "Result", "Rule", "Transition", "bounds", "check", "experiment", "forecast", "linear", "load",
-    "regression", "resume", "run", "run_agent", "run_oracle", "stream", "td",
+    "Result", "Rule", "Sweep", "Transition", "bounds", "check", "experiment", "forecast", "linear",
+    "load", "regression", "report", "resume", "run", "run_agent", "run_oracle", "stream", "sweep",
+    "td",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -69,8 +69,8 @@ class Model(ABC):
         """The long-run covariance of Σ say_i (A^i θ + b^i), on one path of each chain."""
 
     @abstractmethod
-    def max_matrix_norm(self, gain: Floats) -> float:
-        """max ‖G A(x)‖ over the samples that recur."""
+    def matrix_norms(self, gain: Floats) -> Floats:
+        """‖G A(x)‖ by sample, at the agent where it is largest."""
 
     @abstractmethod
     def max_offset_norm(self, gain: Floats) -> float: ...
@@ -90,6 +90,10 @@ class Model(ABC):
     @abstractmethod
     def factors(self, gain: Floats) -> Factors:
         """G A(x) and G b^i(x). A trace is replaced by its mean."""
+
+    def max_matrix_norm(self, gain: Floats) -> float:
+        """Over the samples that recur."""
+        return float(self.matrix_norms(gain)[self.chain.law > 0].max())
 
     def whitened(self, say: Floats) -> tuple["Model", Floats]:
         """The same problem in well-scaled coordinates u, and the matrix T of θ = T u."""
@@ -128,9 +132,9 @@ class DenseModel(Model):
         noise: Floats = weighted @ errors + lagged + lagged.T
         return noise
 
-    def max_matrix_norm(self, gain: Floats) -> float:
-        recurring = self.terms.matrices[:, self.chain.law > 0]
-        return float(np.linalg.matrix_norm(gain @ recurring, ord=2).max())
+    def matrix_norms(self, gain: Floats) -> Floats:
+        norms: Floats = np.linalg.matrix_norm(gain @ self.terms.matrices, ord=2).max(axis=0)
+        return norms
 
     def max_offset_norm(self, gain: Floats) -> float:
         return float(_norms(self.terms.offsets @ gain.T).max())
@@ -208,14 +212,15 @@ class RankOneModel(Model):
         half: Floats = cross + lagged - (z.T * (mass * (delta / 2 + later))) @ means
         return half + half.T
 
-    def max_matrix_norm(self, gain: Floats) -> float:
+    def matrix_norms(self, gain: Floats) -> Floats:
         """A trace has no useful maximum, so its root mean square given x stands in."""
         phi = self.features @ gain.T
         squares = _norms(phi) ** 2
         if self.has_trace:
             squares += 2 * np.einsum("xk,xk->x", phi, self.traces @ gain.T - phi)
             squares += self.chain.discounted_past(squares, self.terms.carry**2)
-        return float((np.sqrt(abs(squares)) * _norms(self.slopes))[self.chain.law > 0].max())
+        norms: Floats = np.sqrt(abs(squares)) * _norms(self.slopes)
+        return norms
 
     def max_offset_norm(self, gain: Floats) -> float:
         return float((_norms(self.traces @ gain.T) * abs(self.terms.offsets).max(axis=0)).max())

@@ -36,6 +36,7 @@ class LiveSource:
         self._size = size
         self._steps: Iterator[Transition] | None = None
         self._between_episodes = True
+        self._info_size: int | None = None
 
     def take(self, count: int) -> Samples:
         rows, stop_at = [self._next()], time.monotonic() + _BLOCK_S
@@ -53,12 +54,21 @@ class LiveSource:
         flags = self._between_episodes, step.terminated, step.truncated
         self._between_episodes = step.terminated or step.truncated
         vectors = [np.ravel(part) for part in (step.features, step.next_features, step.info)]
-        if {len(vectors[0]), len(vectors[1])} != {self._size} or len(vectors[2]) > MAX_INFO_VALUES:
-            raise ValueError(
-                f"a transition has {len(vectors[0])} and {len(vectors[1])} features, and "
-                f"`problem.features` is {self._size}; `info` may hold {MAX_INFO_VALUES} numbers"
-            )
+        self._check_sizes(*map(len, vectors))
         return np.concatenate([flags, *vectors], dtype=float)
+
+    def _check_sizes(self, features: int, next_features: int, info: int) -> None:
+        if {features, next_features} != {self._size}:
+            raise ValueError(
+                f"a transition has {features} and {next_features} features, and "
+                f"`problem.features` is {self._size}"
+            )
+        if info > MAX_INFO_VALUES or self._info_size not in (None, info):
+            raise ValueError(
+                f"a transition's `info` has {info:,} numbers; it must have the same count at "
+                f"every step, and at most {MAX_INFO_VALUES:,}"
+            )
+        self._info_size = info
 
     def save(self) -> State:
         return {}

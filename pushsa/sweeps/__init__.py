@@ -1,0 +1,1 @@
+"""Sweeps: one experiment, run for every combination of some values."""

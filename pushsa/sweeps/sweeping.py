@@ -1,0 +1,178 @@
+"""Running a sweep, and what it gives back."""
+
+import logging
+import os
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import cloudpickle
+
+from pushsa.errors import InputError
+from pushsa.experiments.loading import ExperimentLike
+from pushsa.experiments.schema import Experiment
+from pushsa.limits import cores
+from pushsa.reporting.compared import Compared
+from pushsa.reporting.comparison import Comparison
+from pushsa.results import disk
+from pushsa.results.wording import counted
+from pushsa.running import Backend, require_backend
+from pushsa.sweeps import folder as folders
+from pushsa.sweeps.fingerprints import Fingerprints
+from pushsa.sweeps.grid import Grid, cells_of
+from pushsa.sweeps.pool import Ended, run_here
+from pushsa.sweeps.progress import counting
+from pushsa.sweeps.table import rows_of, write_table
+from pushsa.sweeps.worker import Order
+from pushsa_agent.messages import Outcome
+from pushsa_agent.process import signals_noted
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+log = logging.getLogger("pushsa")
+
+INTERRUPTION = "Interrupted. The same sweep, run again, goes on from here."
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Sweep:
+    cells: Sequence[Compared]
+    folder: Path | None  # None if the sweep was given no folder to keep
+
+    @cached_property
+    def table(self) -> "pd.DataFrame":
+        """table.csv: one row for each cell."""
+        import pandas as pd
+
+        return pd.DataFrame(rows_of(self.cells))
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """The error against the round, for each setting, with seeds pooled."""
+        from pushsa.reporting.notebook import plot
+
+        return plot(Comparison(self.cells).overview(), ax)
+
+    def _by_setting(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(dict(Comparison(self.cells).columns()))
+
+    def __repr__(self) -> str:
+        return self._by_setting().to_string(index=False, max_rows=30, na_rep="")
+
+    def _repr_html_(self) -> str:
+        return self._by_setting().to_html(index=False, max_rows=30, na_rep="")
+
+
+def sweep(
+    experiment: ExperimentLike,
+    grid: Grid,
+    on: Backend = "simulator",
+    *,
+    out: str | os.PathLike[str] | None = None,
+    jobs: int | None = None,
+    skip_checks: bool = False,
+    progress: bool = False,
+) -> Sweep:
+    """Run every combination, as of {"step.size": [0.1, 0.01], "seed": range(20)}.
+
+    A cell that diverges, fails or is refused has that as its status in the table. With `out`, the
+    same call later runs only the cells that are not finished.
+    """
+    with tempfile.TemporaryDirectory(prefix="pushsa-") as scratch:
+        done, is_whole = carry_out(
+            experiment, grid, on, Path(out or scratch), jobs, skip_checks, progress
+        )
+    if not is_whole:
+        raise KeyboardInterrupt(INTERRUPTION if out else "")
+    return done if out else replace(done, folder=None)
+
+
+def carry_out(
+    experiment: ExperimentLike,
+    grid: Grid,
+    on: str,
+    out: Path | None,
+    jobs: int | None,
+    skip_checks: bool,
+    progress: bool,
+) -> tuple[Sweep, bool]:
+    """The sweep, and whether it came to its end."""
+    require_backend(on)
+    if jobs is not None and jobs < 1:
+        raise InputError(f"`jobs` is {jobs}, and must be at least 1.")
+    cells, prints = cells_of(experiment, grid), Fingerprints()
+    valid = {
+        name: e for name, e in ((c.name, c.experiment) for c in cells) if isinstance(e, Experiment)
+    }
+    fingerprints = {name: prints.of(each) for name, each in valid.items()}
+    title = next(iter(valid.values())).name
+    outcomes = {c.name: Outcome("refused", str(c.experiment)) for c in cells if c.name not in valid}
+    folder = folders.claim(out, f"{title}-sweep", fingerprints)
+    with disk.locked(folder), signals_noted() as signals:
+        folders.write_manifest(folder, title, cells, fingerprints, outcomes)
+        orders = {
+            folders.cell_folder(folder.resolve(), name): Order(
+                each, "simulator" if on == "ray" else on, skip_checks
+            )
+            for name, each in valid.items()
+            if folders.status_of_cell(folder, name) not in ("finished", "diverged")
+        }
+        skipped = len(valid) - len(orders)
+        log.info(
+            "%s to run on %s, in %s%s.",
+            *(counted(len(orders), "cell"), on, folder),
+            f"; {skipped:,} done already" if skipped else "",
+        )
+        ended = _follow(_launch(orders, on, jobs), len(orders), signals, progress) if orders else {}
+        folders.write_manifest(folder, title, cells, fingerprints, outcomes | ended)
+        return Sweep(summarise(folder), folder), len(ended) == len(orders)
+
+
+def _launch(orders: dict[Path, Order], on: str, jobs: int | None) -> Ended:
+    pickled = ((_pickled(order), folder) for folder, order in orders.items())
+    if on == "ray":
+        from pushsa.sweeps.on_ray import run_on_ray
+
+        return run_on_ray(pickled, jobs)
+    # A cluster of processes fills the machine by itself.
+    return run_here(pickled, min(len(orders), jobs or (cores() if on == "simulator" else 1)))
+
+
+def _pickled(order: Order) -> bytes:
+    try:
+        pickled: bytes = cloudpickle.dumps(order)
+    except (TypeError, cloudpickle.pickle.PicklingError) as error:
+        raise InputError(
+            f"the experiment cannot be sent to another process: {error}. Open files, locks and "
+            "connections inside the functions that use them."
+        ) from None
+    return pickled
+
+
+def _follow(running: Ended, count: int, signals: list[int], progress: bool) -> dict[str, Outcome]:
+    outcomes: dict[str, Outcome] = {}
+    statuses: Counter[str] = Counter()
+    with closing(running), counting(count, progress) as on_tick:
+        for ended in running:
+            outcomes |= {folder.name: outcome for folder, outcome in ended.items()}
+            statuses.update(outcome.status for outcome in ended.values())
+            on_tick(statuses)
+            if signals:
+                break
+    return outcomes
+
+
+def summarise(folder: Path) -> list[Compared]:
+    """Write the table and the report, from the cells as they stand."""
+    title, cells = folders.read_sweep(folder)
+    write_table(folder / "table.csv", rows_of(cells))
+    Comparison(cells).document(title).write(folder / "report.html")
+    return cells

@@ -1,0 +1,40 @@
+"""A sweep's tidy table: one row a cell."""
+
+import csv
+import io
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from pushsa.reporting.compared import Compared
+from pushsa.results import disk
+
+
+def rows_of(cells: Sequence[Compared]) -> list[dict[str, Any]]:
+    return [
+        {
+            **cell.settings,
+            "status": cell.status,
+            "rounds_done": cell.result.summary["rounds"] if cell.result else 0,
+            **cell.scores(),
+            "reason": cell.reason,
+            "folder": cell.folder,
+        }
+        for cell in cells
+    ]
+
+
+def write_table(path: Path, rows: Sequence[dict[str, Any]]) -> None:
+    text = io.StringIO()
+    lines = [rows[0].keys(), *(row.values() for row in rows)]
+    csv.writer(text).writerows(map(_inert, line) for line in lines)
+    with disk.replacing(path, durable=False) as file:
+        file.write(text.getvalue().encode(errors="replace"))
+
+
+def _inert(value: Any) -> Any:
+    """A spreadsheet would run text that begins like a formula; after an apostrophe it does not."""
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return f"'{value}"
+    return "" if isinstance(value, float) and math.isnan(value) else value
