@@ -20,7 +20,7 @@ from pushsa.setting import Setting
 REPLICAS = 400
 ROUNDS = 200_000
 STATIONS = ["RPT", "VAL", "ROS", "KIL", "SHA", "BIR", "DUB", "CLA", "MUL", "CLO", "BEL", "MAL"]
-ONE_WAY = {"arcs": [[0, 1], [1, 2], [2, 3], [3, 0], [0, 2], [0, 3]]}
+ONE_WAY = {"arcs": [[0, 1], [1, 2], [2, 3], [3, 0], [3, 1], [3, 2]]}
 
 
 class Measured(NamedTuple):

@@ -96,7 +96,9 @@ def main():
     parser.add_argument("--problems", type=int, default=200)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     arguments = parser.parse_args()
-    trials = {seed: trial(seed) for seed in range(arguments.first, arguments.first + arguments.problems)}
+    trials = {
+        seed: trial(seed) for seed in range(arguments.first, arguments.first + arguments.problems)
+    }
     print("| problems | count | run | worst distance | past 6 | with an interval | coverage |")
     print("|---|--:|--:|--:|---|--:|--:|")
     for name, is_refused in (("accepted", False), ("refused, and run as long as asked", True)):

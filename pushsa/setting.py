@@ -94,7 +94,7 @@ class Setting:
                 f"`algorithm.importance` has {len(importance)} entries. It needs one for each of "
                 f"the {self.agents} agents, and not all zero."
             )
-        return self.agents * np.array(importance) / sum(importance)
+        return np.array([self.agents * share / sum(importance) for share in importance])
 
     def _faults(self) -> Faults:
         spec, seed, delivery = self.experiment.faults, self.experiment.seed, self.network.delivery

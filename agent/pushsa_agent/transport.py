@@ -178,7 +178,9 @@ class Transport:
             if socket is self._secure.gate:
                 self._secure.answer_handshake()
             elif self._monitor and socket is self._monitor:
-                worked = recv_monitor_message(self._monitor)["event"] == zmq.EVENT_HANDSHAKE_SUCCEEDED
+                worked = (
+                    recv_monitor_message(self._monitor)["event"] == zmq.EVENT_HANDSHAKE_SUCCEEDED
+                )
                 self.handshakes_failed = 0 if worked else self.handshakes_failed + 1
             else:
                 with suppress(zmq.Again):

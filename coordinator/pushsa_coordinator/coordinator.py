@@ -170,7 +170,10 @@ class Coordinator:
             self._end(INTERRUPTED)
         elif missing := roster.missing():
             notice = self._await(missing, now)
-        elif self._attempt and roster.standstill_s() > timing.liveness_s / 2 * self._setbacks.patience:
+        elif (
+            self._attempt
+            and roster.standstill_s() > timing.liveness_s / 2 * self._setbacks.patience
+        ):
             notice = self._recover(self._attempt, now)
         if COLLECTOR in roster.present:
             self._tell(COLLECTOR, self._overview(now, notice))

@@ -77,7 +77,8 @@ def _write_files(plan: Plan, layout: Layout, folder: Path, *, with_data: bool) -
             "schedule_port": port if is_coordinator else 0,
             "data": layout.data.get(member) if with_data else None,
         }
-        write_secret(folder / f"{slug(member)}.toml", process_text(ProcessFile(**values)))
+        process = ProcessFile.model_validate(values)
+        write_secret(folder / f"{slug(member)}.toml", process_text(process))
 
 
 def _layout(plan: Plan, to: str, address: str | None, data: str | None, image: str) -> Layout:

@@ -52,7 +52,7 @@ def sensors() -> State:
     """Four sensors read 1, 2, 3 and 10, all with a noise that drifts between three levels."""
     moves = np.array([[0.6, 0.3, 0.1], [0.2, 0.6, 0.2], [0.1, 0.3, 0.6]])
     gains = np.array([0.5, 1.0, 1.5])
-    readings = np.array([1.0, 2.0, 3.0, 10.0])[:, None] + [-2, 0, 2]
+    readings = np.array([1.0, 2.0, 3.0, 10.0])[:, None] + [1, 0, -1]
     return {"P": moves, "A": -gains.reshape(3, 1, 1), "b": readings[..., None]}
 
 

@@ -33,7 +33,7 @@ def load_experiment(given: ExperimentLike, overrides: Overrides | None = None) -
         folder, values = path.resolve().parent, read_toml(path)
         folder = Path.cwd() if folder == examples.FOLDER else folder
     with blaming(origin):
-        _override(values, overrides or {}, folder)
+        _override(values, overrides or {})
         try:
             experiment = Experiment.model_validate({"code": folder, **values}, context=folder)
         except ValidationError as error:
@@ -92,7 +92,7 @@ def _find(given: str | os.PathLike[str]) -> Path:
     raise InputError(f"there is no such file or example. {hint}", given)
 
 
-def _override(values: dict[str, Any], overrides: Overrides, folder: Path) -> None:
+def _override(values: dict[str, Any], overrides: Overrides) -> None:
     network = values.get("network")
     for source in _NETWORK_SOURCES:
         if f"network.{source}" in overrides and isinstance(network, dict):
@@ -107,7 +107,7 @@ def _override(values: dict[str, Any], overrides: Overrides, folder: Path) -> Non
         if value is None or (isinstance(value, str) and not value):
             table.pop(last, None)
         else:
-            table[last] = _from_here(value, folder) if last in _FILE_KEYS else value
+            table[last] = _from_here(value) if last in _FILE_KEYS else value
 
 
 def _drop_other_network(network: dict[str, Any], source: str, value: Any) -> None:
@@ -120,10 +120,10 @@ def _drop_other_network(network: dict[str, Any], source: str, value: Any) -> Non
         network.pop("probability", None)
 
 
-def _from_here(value: Any, folder: Path) -> Any:
+def _from_here(value: Any) -> Any:
     """A path typed in a shell starts from the working directory, if the file is there."""
     if isinstance(value, list):
-        return [_from_here(item, folder) for item in value]
+        return [_from_here(item) for item in value]
     is_here = isinstance(value, str) and value not in ("none", "newton") and Path(value).exists()
     return Path(value).resolve() if is_here else value
 

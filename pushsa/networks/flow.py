@@ -82,12 +82,13 @@ def _limiting_cycle(cycle: list[Mixing], agents: int) -> Iterator[Floats]:
 
 def _fixed_point(cycle: list[Mixing], agents: int) -> Floats:
     """The probability vector that these column-stochastic matrices, applied in turn, keep."""
-    vector = np.full(agents, 1 / agents)
+    vector: Floats = np.full(agents, 1 / agents)
     work = sum(len(mixing.source) + _ROUND_WORK for mixing in cycle)
     for _ in range(min(_QUICK_SWEEPS, 3 + _WORK // work)):
         before, vector = vector, reduce(lambda v, mixing: mixing.forward(v), cycle, vector)
         if (abs(vector - before) <= 1e-14 * vector).all():
-            return vector / float(vector.sum())
+            vector /= vector.sum()
+            return vector
     # A network that mixes slowly has bottlenecks, and those keep a direct solution sparse.
     matrices = (sparse.csr_array((m.weight, (m.source, m.target))) for m in cycle)
     long_run = LongRun(reduce(lambda product, matrix: product @ matrix, matrices))

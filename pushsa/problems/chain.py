@@ -38,8 +38,8 @@ class Chain:
 
     @cached_property
     def _pins(self) -> Integers:
-        pins: Integers = self._long_run.pins
-        pins = pins[reachable(self._long_run.matrix, self.starts)[pins]]
+        closed = self._long_run.pins
+        pins: Integers = closed[reachable(self._long_run.matrix, self.starts)[closed]]
         if len(pins) > len(self.starts):
             raise InputError(
                 f"the chain can settle in {len(pins)} separate sets of states, so θ* would depend "

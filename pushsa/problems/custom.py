@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -69,7 +69,9 @@ class CustomSource:
         )
         for rng, words in zip(self._rngs, state.get("generators", ()), strict=False):
             high, low, has_spare, spare = map(int, words)
-            fresh = dict(rng.bit_generator.state, has_uint32=has_spare, uinteger=spare)
+            fresh: dict[str, Any] = dict(
+                rng.bit_generator.state, has_uint32=has_spare, uinteger=spare
+            )
             fresh["state"]["state"] = high * 2**64 + low
             rng.bit_generator.state = fresh
 

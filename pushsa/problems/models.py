@@ -252,7 +252,7 @@ class RankOneModel(Model):
     def whitened(self, say: Floats) -> tuple[Model, Floats]:
         terms = self.terms
         visits = np.bincount(terms.here, self.chain.mass(say), len(terms.features))
-        triangle = np.linalg.qr(np.sqrt(visits)[:, None] * terms.features, mode="r")
+        triangle = np.asarray(np.linalg.qr(np.sqrt(visits)[:, None] * terms.features, mode="r"))
         lengths = _norms(triangle.T)
         if len(triangle) < len(lengths) or (abs(triangle.diagonal()) <= 1e-11 * lengths).any():
             return super().whitened(say)  # dependent features: A is singular in any coordinates

@@ -141,7 +141,7 @@ def path_figures(result: Result) -> Iterator[Chart]:
         return
     theta, names = result.states["theta"][:, 0], result.summary["names"]
     size = theta[-1].mean(axis=0) if result.limit is None else result.limit
-    if wording.limits_differ(result.summary):
+    if result.average_limit is not None and wording.limits_differ(result.summary):
         size = size - result.average_limit
     entries = np.sort(np.argsort(-abs(size), kind="stable")[:_MAX_ENTRIES])
     for entry in entries.tolist():

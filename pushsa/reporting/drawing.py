@@ -60,8 +60,10 @@ def draw(chart: Chart, ax: Axes, *, own_colours: bool = True) -> None:
         if series.style == "bars":
             ax.bar(series.x, series.y, 0.7, color=series.colour, label=label)
             continue
-        look = _LOOKS[series.style] | {"color": series.colour if own_colours else None}
-        (line,) = ax.plot(series.x, up.shows(series.y), label=label, **look)
+        colour = series.colour if own_colours else None
+        (line,) = ax.plot(
+            series.x, up.shows(series.y), label=label, color=colour, **_LOOKS[series.style]
+        )
         _shade(series, ax, line.get_color())
 
 

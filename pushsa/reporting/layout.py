@@ -20,7 +20,8 @@ def places(nodes: int, source: Integers, target: Integers) -> Floats:
     if np.isfinite(hops).all() and (hops == 1).sum() < 0.4 * nodes * (nodes - 1):
         found = _least_stress(hops, _principal_axes(hops) + 0.1 * found)
     found -= (found.max(axis=0) + found.min(axis=0)) / 2
-    return found / max(*np.ptp(found, axis=0) / (WIDEST, 1), 1e-9)
+    found /= max(*np.ptp(found, axis=0) / (WIDEST, 1), 1e-9)
+    return found
 
 
 def _principal_axes(hops: Floats) -> Floats:

@@ -84,8 +84,8 @@ def work_out(plan: Plan, recorded: Floats, budget_s: float) -> References:
     return found
 
 
-def _within(rounds: Floats, x: Floats, y: Floats) -> tuple[Floats, Floats]:
-    x, y = np.asarray(x, float), np.asarray(y, float)
+def _within(rounds: Floats, at: list[int], values: list[float]) -> tuple[Floats, Floats]:
+    x, y = np.asarray(at, float), np.asarray(values, float)
     inside = np.flatnonzero((rounds[0] <= x) & (x <= rounds[-1]))
     shown = inside[log_spread(x[inside])]
     return x[shown], y[shown]
@@ -151,7 +151,8 @@ def _arcs(plan: Plan) -> Reference:
     if rounds:
         note = f"Arcs are drawn at random; these are from the first {counted(rounds, 'exchange')}."
     note += f" A dot stands for {cell:,} senders by {cell:,} receivers." if cell > 1 else ""
-    return Reference(cells // side * float(cell), cells % side * float(cell), note)
+    senders, receivers = cell * np.array(np.divmod(cells, side), float)
+    return Reference(senders, receivers, note)
 
 
 def is_drawable(agents: int, arcs: Reference) -> bool:

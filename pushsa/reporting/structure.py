@@ -64,9 +64,8 @@ def _network(names: Sequence[str], say: Floats | None, arcs: Reference) -> Figur
 def _by_agent(names: Sequence[str], values: Floats) -> tuple[Axis, Series]:
     """Bars with names while they fit, and then a curve from the largest value to the smallest."""
     if len(names) <= _MAX_NAMED:
-        return Axis("agent", names=names), Series(
-            "", np.arange(len(names)) * 1.0, values, BLUE, "bars"
-        )
+        bars = Series("", np.arange(len(names), dtype=float), values, BLUE, "bars")
+        return Axis("agent", names=names), bars
     shown = spread(len(values))
     ranks = np.linspace(1, len(names), len(values))[shown]
     return Axis("agents, from the most to the least"), Series("", ranks, -np.sort(-values)[shown])

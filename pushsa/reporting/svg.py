@@ -42,7 +42,7 @@ class _Plot:
         return self._left + self._width * self._x.fractions(values)
 
     def _up(self, values: Floats) -> Floats:
-        return self._bottom - (self._bottom - _TOP) * self._y.fractions(values).clip(0, 1)
+        return np.interp(self._y.fractions(values), (0, 1), (self._bottom, _TOP))
 
     def parts(self) -> Iterator[str]:
         yield from self._axes()
@@ -99,7 +99,7 @@ def _diagram(diagram: Diagram) -> Iterator[str]:
     side, centre = _HEIGHT - 68, np.array([_WIDTH, _HEIGHT]) / 2
 
     def placed(points: Floats) -> Floats:
-        return centre + points * (side, -side)
+        return np.asarray(centre + points * (side, -side))
 
     lines, heads = (map(_path, placed(strokes)) for strokes in diagram.strokes())
     yield f'<path class="arcs" stroke="{GREY}" d="{"".join(lines)}"/>'

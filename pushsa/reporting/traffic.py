@@ -30,7 +30,9 @@ def traffic(setting: Setting, rounds: int) -> Traffic:
         repeats = np.full(len(graphs.of_round), talks / len(graphs.of_round))
     uses = np.bincount(graphs.of_round, repeats, int(graphs.graph[-1]) + 1)[graphs.graph]
     uses[graphs.source == graphs.target] = 0
-    sent, received = (np.bincount(end, uses) * 1.0 for end in (graphs.source, graphs.target))
+    sent, received = (
+        np.bincount(end, uses).astype(float) for end in (graphs.source, graphs.target)
+    )
     return Traffic(sent, received, is_exact)
 
 

@@ -20,7 +20,7 @@ NO_SUM, PLAIN_SUM, CORRECTED_SUM = range(3)
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def _compiled(function: _Function) -> _Function:
+def compiled(function: _Function) -> _Function:
     # Nothing here allocates, so counting references (_nrt) would be pure cost.
     options = {"nogil": True, "error_model": "numpy", "_nrt": False, "forceinline": True}
     try:
@@ -69,7 +69,7 @@ class Block(NamedTuple):
     weight: Floats
 
 
-@_compiled
+@compiled
 def _dense_drift(
     tables: Tables, at: Floats, shrink: float, agent: int, x: int, out: Floats
 ) -> None:
@@ -86,7 +86,7 @@ def _dense_drift(
         store(out, lane, multiply_add(product, spread(shrink), load(tables.offsets, offset + lane)))
 
 
-@_compiled
+@compiled
 def _rank_one_drift(
     tables: Tables, at: Floats, shrink: float, agent: int, x: int, trace: Floats, out: Floats
 ) -> None:
@@ -107,7 +107,7 @@ def _rank_one_drift(
         store(out, lane, multiply_add(direction, error, zero))
 
 
-@_compiled
+@compiled
 def _mix(
     block: Block,
     graph: int,
@@ -136,7 +136,7 @@ def _mix(
             store(mixed, agent * width + lane, sum)
 
 
-@_compiled
+@compiled
 def run_rounds(
     rule: int,
     summing: int,
@@ -180,7 +180,7 @@ def run_rounds(
                     store(own.total, place, multiply_add(*theta, load(own.total, place)))
 
 
-@_compiled
+@compiled
 def run_replicas(
     rule: int,
     summing: int,
@@ -199,10 +199,10 @@ def run_replicas(
         run_rounds(rule, summing, tables, scales, block, own, r)
 
 
-_scramble = _compiled(sources.scramble)
+_scramble = compiled(sources.scramble)
 
 
-@_compiled
+@compiled
 def walk(
     moves: Moves, keys: Words, nodes: Integers, round: int, out: Integers, first: int, end: int
 ) -> None:

@@ -27,7 +27,7 @@ def rows_of(cells: Sequence[Compared]) -> list[dict[str, Any]]:
 
 def write_table(path: Path, rows: Sequence[dict[str, Any]]) -> None:
     text = io.StringIO()
-    lines = [rows[0].keys(), *(row.values() for row in rows)]
+    lines = [list(rows[0]), *(list(row.values()) for row in rows)]
     csv.writer(text).writerows(map(_inert, line) for line in lines)
     with disk.replacing(path, durable=False) as file:
         file.write(text.getvalue().encode(errors="replace"))

@@ -34,6 +34,6 @@ def after_divergence(plan: Plan) -> str:
     return (
         f"The step is too large: α = {first_step:.3g}{weight}, times ‖A(x)‖ up to {norm:.3g}, is "
         f"{first_step * norm / least:.3g}, and should be below about 1. Leave [step] out, or use "
-        f"step.size={step.size:g} step.power=1 step.offset={step.offset:.10g} step.gain=newton"
-        f"{longer}.{balance}"
+        f"step.size={step.size:g} step.power=1 step.offset={step.offset:.10g} step.gain=newton "
+        f"step.estimator={step.estimator}{longer}.{balance}"
     )

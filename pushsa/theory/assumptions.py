@@ -76,7 +76,10 @@ def boundedness(premises: Premises) -> Verdict:
     if model is None or premises.largest_norms is None:
         return _NO_TABLE
     if model.has_trace:
-        return "unknown", "A(x) and b(x) depend on the whole trace. The bounds need trace_decay = 0."
+        return (
+            "unknown",
+            "A(x) and b(x) depend on the whole trace. The bounds need trace_decay = 0.",
+        )
     matrix, offset = premises.largest_norms
     b_max = "b is private" if premises.setting.is_private else f"b_max = {offset:.4g}"
     return "holds", f"A_max = {matrix:.4g} and {b_max}."

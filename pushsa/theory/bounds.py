@@ -106,7 +106,9 @@ def bounds_for(plan: Plan) -> Bounds:
         return _with_constants(replace(found, reasons=reasons), _closed_forms(symbols, plan))
     found = replace(found, applicable=True)
     if case == 1:
-        return _with_theorem(found, theorems.fixed_step(symbols, plan, mp.mpf(plan.step.size)), plan)
+        return _with_theorem(
+            found, theorems.fixed_step(symbols, plan, mp.mpf(plan.step.size)), plan
+        )
     if (estimates := pilot.estimate(plan, premises, symbols)) is None:
         note = "Its other constants must be simulated, and the steps stay large for too long."
         return _with_constants(replace(found, notes=[note]), _closed_forms(symbols, plan))

@@ -1,5 +1,6 @@
 """Whether an experiment will run, and which of the paper's assumptions it meets."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -117,21 +118,21 @@ def _with_figures(found: Check, setting: Setting, plan: Plan | None) -> Check:
     premises, equation = Premises(setting, gain), setting.equation
     gamma_min, gamma_max = premises.gammas or (None, None)
     limit, average = setting.limit, setting.average_limit
-    is_known = limit is not None and average is not None
+    distance = None if limit is None or average is None else math.dist(limit, average)
     return replace(
         found,
-        hurwitz=equation and equation.is_hurwitz(gain),
-        margin=equation and equation.margin(gain),
+        hurwitz=equation.is_hurwitz(gain) if equation else None,
+        margin=equation.margin(gain) if equation else None,
         gamma_min=gamma_min,
         gamma_max=gamma_max,
-        period=setting.model and setting.model.chain.period,
+        period=setting.model.chain.period if setting.model else None,
         window=premises.window,
         diameter=premises.diameter and premises.diameter[0],
         influence=_listed(setting.say) if found.connected else None,
         min_push_weight=float(setting.least_push_weights.min()) if found.connected else None,
         limit=_listed(limit),
         average_limit=_listed(average),
-        distance_from_average=float(np.linalg.norm(limit - average)) if is_known else None,
+        distance_from_average=distance,
         findings=findings(premises, plan),
     )
 

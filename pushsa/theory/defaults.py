@@ -49,7 +49,8 @@ class DefaultStep:
         chain = self._model.chain
         now = self._fluctuation(vector)
         weighted = chain.mass(self._say)[:, None] * (now + chain.future(now) + chain.past(now))
-        return weighted.sum(axis=0) + self._model.transposed_times(self._say, weighted @ self._gain)
+        total: Floats = weighted.sum(axis=0)
+        return total + self._model.transposed_times(self._say, weighted @ self._gain)
 
     @cached_property
     def kick(self) -> float:

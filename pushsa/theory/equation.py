@@ -45,7 +45,7 @@ class Equation:
         columns = abs(matrix / rows[:, None]).max(axis=0)
         with np.errstate(all="ignore"):
             is_regular = abs(columns[:, None] * inverse * rows).max() * _SINGULAR < 1
-        return -inverse if is_regular else None
+        return -inverse.astype(float) if is_regular else None
 
     @cached_property
     def newton_gain(self) -> Floats | None:

@@ -4,6 +4,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -46,17 +47,23 @@ class Forecast(Report):
 
     @classmethod
     def of(cls, errors: list[Error], replicas: int = 1, *notes: str) -> "Forecast":
-        columns = {name: [getattr(error, name) for error in errors] for name in Error._fields}
+        columns: dict[str, Any] = {
+            n: [getattr(error, n) for error in errors] for n in Error._fields
+        }
         if replicas > 1:
             return cls("simulation", **columns, replicas=replicas, notes=[*notes])
         del columns["standard_error"]
-        return cls("exact", **columns, notes=[*notes])  # type: ignore[arg-type]
+        return cls("exact", **columns, notes=[*notes])
 
     def lines(self) -> Iterator[str]:
         how = f"from {self.replicas:,} simulated replicas" if self.replicas else "exact"
         yield f"The agents' mean-square error, {how}:"
-        columns = {"round": self.round, "mse": self.mse, "standard error": self.standard_error}
-        columns |= {"bias²": self.bias, "variance": self.variance}
+        columns: dict[str, Any] = {"round": self.round, "mse": self.mse}
+        columns |= {
+            "standard error": self.standard_error,
+            "bias²": self.bias,
+            "variance": self.variance,
+        }
         columns |= {"disagreement": self.disagreement}
         yield from table({name: spaced(column) for name, column in columns.items() if column})
         if self.efficient_mse is not None:
@@ -220,6 +227,7 @@ def _extrapolated(curve: list[Error], target: float, plan: Plan, found: Forecast
     if len(tail) < 2 or not all(mse for _, mse in tail):
         return None
     # Noise never fades faster than the step does.
-    rate = min(-np.polyfit(*np.log(tail).T, 1)[0], plan.step.power, 1)
+    log_rounds, log_errors = np.log(tail).T
+    rate = min(-np.polyfit(log_rounds, log_errors, 1)[0], plan.step.power, 1)
     growth = math.log(last.mse / target) / rate if rate > 0.01 else math.inf
     return math.ceil(last.round * math.exp(growth)) if growth < 100 else None

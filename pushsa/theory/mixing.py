@@ -1,4 +1,4 @@
-"""The mixing time τ(α) of Assumption 3: from any X₀, how long until A and every b^i look average."""
+"""τ(α) of Assumption 3: from any X₀, how long it takes until A and every b^i look average."""
 
 import math
 from functools import cached_property
@@ -94,7 +94,7 @@ class MixingTime:
         return self._known[log_step]
 
     def constant(self, log_step: float) -> float:
-        """A C with τ(α) ≤ −C log α for this α < 1 and below, from a grid in steps of 5% of log α."""
+        """A C with τ(α) ≤ −C log α for this α < 1 and below, from a grid on log α."""
         grid = log_step * 1.05 ** np.arange(30)
         return float(max(self.at_log(1.05 * point) / -point for point in [*grid, 1e3 * grid[-1]]))
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pushsa.simulator.kernels import CONSENSUS, KUSHNER_YIN, PUSH_SA, Block, _compiled
+from pushsa.simulator.kernels import CONSENSUS, KUSHNER_YIN, PUSH_SA, Block, compiled
 from pushsa.simulator.lanes import LANES, load, multiply_add, spread, store
 from pushsa_agent.arrays import Floats, Integers
 
@@ -48,20 +48,20 @@ class Room(NamedTuple):
     weight: Floats
 
 
-@_compiled
+@compiled
 def _add(out: Floats, to: int, scale: float, given: Floats, start: int, count: int) -> None:
     factor = spread(scale)
     for lane in range(0, count, LANES):
         store(out, to + lane, multiply_add(load(given, start + lane), factor, load(out, to + lane)))
 
 
-@_compiled
+@compiled
 def _clear(out: Floats, start: int, count: int) -> None:
     for lane in range(start, start + count, LANES):
         store(out, lane, spread(0.0))
 
 
-@_compiled
+@compiled
 def _mix_rows(tables: Tables, block: Block, graph: int, given: Floats, out: Floats) -> None:
     span, last = tables.dimension * tables.width, (tables.size - 1) * tables.width
     _clear(out, 0, len(out))
@@ -72,7 +72,7 @@ def _mix_rows(tables: Tables, block: Block, graph: int, given: Floats, out: Floa
     _add(out, last, 1.0, given, last, tables.width)
 
 
-@_compiled
+@compiled
 def _mix(tables: Tables, block: Block, graph: int, given: Floats, room: Room, out: Floats) -> None:
     """W M Wᵀ, by way of M Wᵀ, which stays in `room.crossed`."""
     width, crossed, mixed = tables.width, room.crossed, room.mixed
@@ -83,7 +83,7 @@ def _mix(tables: Tables, block: Block, graph: int, given: Floats, room: Room, ou
     _mix_rows(tables, block, graph, crossed, out)
 
 
-@_compiled
+@compiled
 def _read(tables: Tables, pulse: int, factor: Floats, given: Floats, out: Floats) -> None:
     """One row of R times a matrix."""
     readers, width = tables.readers, tables.width
@@ -93,7 +93,7 @@ def _read(tables: Tables, pulse: int, factor: Floats, given: Floats, out: Floats
         _add(out, 0, readers.value[entry] * factor[column], given, column * width, width)
 
 
-@_compiled
+@compiled
 def _step(tables: Tables, x: int, room: Room, crossed: Floats, half: Floats) -> None:
     """H += Zᵀ (R M Wᵀ + ½ R M Rᵀ Z). Only Kushner–Yin has a W here."""
     readers, spreaders, width = tables.readers, tables.spreaders, tables.width
@@ -112,7 +112,7 @@ def _step(tables: Tables, x: int, room: Room, crossed: Floats, half: Floats) -> 
             _add(half, spreaders.column[entry] * width, spreaders.value[entry], pulled, 0, width)
 
 
-@_compiled
+@compiled
 def _add_noise(tables: Tables, room: Room, half: Floats) -> None:
     """What i.i.d. samples add to the step of their mean."""
     size, width, last = tables.dimension, tables.width, tables.size - 1
@@ -132,7 +132,7 @@ def _add_noise(tables: Tables, room: Room, half: Floats) -> None:
                 half[(one + a) * width + other + b] += total
 
 
-@_compiled
+@compiled
 def _take_samples(tables: Tables, block: Block, graph: int, moments: Floats, room: Room) -> None:
     origins, area, gathered = tables.origins, len(room.gathered), room.gathered
     for node in range(len(moments)):
@@ -150,7 +150,7 @@ def _take_samples(tables: Tables, block: Block, graph: int, moments: Floats, roo
         _add_noise(tables, room, half)
 
 
-@_compiled
+@compiled
 def _push_weights(block: Block, graph: int, weight: Floats, spare: Floats) -> None:
     for agent in range(len(weight)):
         spare[agent], weight[agent] = weight[agent], 0.0
@@ -158,7 +158,7 @@ def _push_weights(block: Block, graph: int, weight: Floats, spare: Floats) -> No
         weight[block.target[arc]] += block.weight[arc] * spare[block.source[arc]]
 
 
-@_compiled
+@compiled
 def run_rounds(tables: Tables, block: Block, moments: Floats, weight: Floats, room: Room) -> None:
     width, last = tables.width, tables.size - 1
     for round in range(len(block.steps)):

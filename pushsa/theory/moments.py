@@ -99,7 +99,7 @@ def _tables(dynamics: Dynamics) -> Tables:
     agents, size = dynamics.agents, dynamics.size
     offsets = sparse.csr_array(drift.offsets.swapaxes(0, 1).reshape(-1, 1))
     readers = sparse.hstack([_by_pulse(drift.slopes, agents), offsets], format="csr")
-    pairs, covariances = map(np.ascontiguousarray, dynamics.noise())
+    pairs, covariances = dynamics.noise()
     return Tables(
         rule=_RULES[dynamics.plan.setting.algorithm],
         dimension=dynamics.dimension,
@@ -110,6 +110,6 @@ def _tables(dynamics: Dynamics) -> Tables:
         successor=successor,
         readers=_rows(readers),
         spreaders=_rows(_by_pulse(drift.directions[None], agents)),
-        pairs=pairs,
-        covariances=covariances,
+        pairs=np.ascontiguousarray(pairs),
+        covariances=np.ascontiguousarray(covariances),
     )

@@ -27,12 +27,14 @@ class Premises:
     @cached_property
     def _reach(self) -> Reach | None:
         topology = self.setting.network.topology
-        return Reach(topology) if isinstance(topology, Cycle) and not self.setting.stranded else None
+        return (
+            Reach(topology) if isinstance(topology, Cycle) and not self.setting.stranded else None
+        )
 
     @cached_property
     def window(self) -> int | None:
         """L, with silent rounds counted."""
-        return self._reach and self._reach.window() * self.setting.network.every
+        return self._reach.window() * self.setting.network.every if self._reach else None
 
     @cached_property
     def diameter(self) -> tuple[int, bool] | None:
@@ -44,9 +46,9 @@ class Premises:
     @cached_property
     def least_weight(self) -> float:
         """β. On random graphs, any weight is one over a degree, or more."""
-        talking = self.setting.talking
-        is_cyclic = isinstance(talking, CyclicSchedule)
-        return float(talking.period.weight.min()) if is_cyclic else 1 / self.setting.agents
+        if isinstance(talking := self.setting.talking, CyclicSchedule):
+            return float(talking.period.weight.min())
+        return 1 / self.setting.agents
 
     @cached_property
     def influence_swing(self) -> float | None:

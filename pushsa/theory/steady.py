@@ -145,7 +145,7 @@ class _Period:
 
 def _fixed_point(operator: Any, offset: Floats) -> Floats:
     if isinstance(operator, np.ndarray):
-        return np.linalg.solve(np.eye(len(offset)) - operator, offset)
+        return np.asarray(np.linalg.solve(np.eye(len(offset)) - operator, offset), float)
     rest = LinearOperator(operator.shape, lambda vector: vector - operator @ vector, dtype=float)
     solution, failed = gcrotmk(rest, offset, rtol=1e-9, m=30, k=15)
     if failed:

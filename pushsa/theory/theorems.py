@@ -64,6 +64,7 @@ def fixed_step(s: Symbols, plan: Plan, alpha: Real) -> Theorem:
     """(7). Assumption 6 holds on a repeating schedule only if π_t is constant, so η_t = 0."""
     c, say, start = consensus_constants(s, alpha), plan.setting.say, _start(plan)
     gap, T1 = c["one_minus_epsilon"], c["tau"]
+    assert plan.setting.limit is not None
     error = mp.norm((say @ start - plan.setting.limit).tolist()) ** 2
     apart = mp.sqrt(float(say @ ((start - say @ start) ** 2).sum(axis=1)))
     swell = 8 * mp.exp(2 * alpha * s.A * T1)
@@ -84,7 +85,10 @@ def shrinking_step(s: Symbols, plan: Plan, pilot: Estimates) -> Theorem:
     """(8). Any admissible α will do; at half the largest, ε stays clear of 1."""
     alpha0, alpha = mp.mpf(plan.step.size), s.admissible_step() / 2
     c = fixed_step(s, plan, alpha).constants
-    gap, T2 = c["one_minus_epsilon"], -(-s.settling_round(alpha0, c["zeta5"], least=alpha0 / alpha) // s.L)
+    gap, T2 = (
+        c["one_minus_epsilon"],
+        -(-s.settling_round(alpha0, c["zeta5"], least=alpha0 / alpha) // s.L),
+    )
     first = s.L * T2
     C = s.C(alpha0 / (first + 1))
     C3, C4 = 2 * c["zeta6"] / gap, 2 * c["zeta7"] * alpha0 * C * s.condition
@@ -122,7 +126,9 @@ def _first_step_norms(plan: Plan) -> tuple[float, float]:
     gain = np.eye(setting.dimension) if plan.gain is None else plan.gain
     directions, slopes, offsets = model.factors(gain)
     total, norms = np.zeros((len(directions), setting.dimension)), np.zeros(len(directions))
-    for theta, offset in zip(start, np.broadcast_to(offsets, (len(start), *offsets.shape[1:])), strict=True):
+    for theta, offset in zip(
+        start, np.broadcast_to(offsets, (len(start), *offsets.shape[1:])), strict=True
+    ):
         v = theta + plan.step.size * np.einsum("xr,xrk->xk", slopes[0] @ theta + offset, directions)
         total, norms = total + v, norms + np.linalg.norm(v, axis=1)
     law = model.chain.emission[model.chain.starts].toarray()[0]
@@ -137,7 +143,10 @@ def push_sa(s: Symbols, plan: Plan, pilot: Estimates) -> Theorem:
     Tbar = s.settling_round(alpha0, zeta8, mu=pilot.mu_times_t)
     C, C9 = s.C(alpha0 / (Tbar + 1)), 2 * (s.A * pilot.peak + s.b)
     C7_repaired, C8 = 16 / c["epsilon1"] * _first_step_norms(plan)[1], 8 / c["epsilon1"] * C9 / gap
-    C10, C12 = 2 * s.N * zeta9 * alpha0 * C * s.condition, 2 * s.N * s.condition * pilot.error_times_t
+    C10, C12 = (
+        2 * s.N * zeta9 * alpha0 * C * s.condition,
+        2 * s.N * s.condition * pilot.error_times_t,
+    )
 
     def at(round: int) -> tuple[Real, Real]:
         t = round - 1

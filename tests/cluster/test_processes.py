@@ -20,7 +20,9 @@ pytestmark = pytest.mark.usefixtures("no_orphans")
 
 
 def assert_matches_simulator(experiment, **options):
-    cluster, simulator = (pushsa.run(experiment, on, **options) for on in ("processes", "simulator"))
+    cluster, simulator = (
+        pushsa.run(experiment, on, **options) for on in ("processes", "simulator")
+    )
     assert cluster.summary["recoveries"] == 0
     for name, array in cluster.states.items():
         np.testing.assert_allclose(array, simulator.states[name], rtol=1e-10, atol=1e-10)

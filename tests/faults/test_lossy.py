@@ -33,7 +33,12 @@ def lossy(**keys):
     return linear(network=RING, links="lossy", faults=FAULTS) | keys
 
 
-@given(st.integers(0, 2**32), st.floats(0, 0.9), st.integers(0, 5), st.sampled_from(["funnel", "gossip"]))
+@given(
+    st.integers(0, 2**32),
+    st.floats(0, 0.9),
+    st.integers(0, 5),
+    st.sampled_from(["funnel", "gossip"]),
+)
 def test_weight_is_conserved_and_stays_above_the_floor(seed, loss, delay, kind):
     faults = {"loss": loss, "delay": delay, "duplication": 0.3}
     keys = {"network": {"kind": kind}, "faults": faults, "step": {"size": 0.05}}
@@ -54,7 +59,9 @@ def test_every_agent_reaches_the_exact_average_of_noiseless_readings():
 def test_injected_faults_have_the_stated_rates():
     faults = Faults(loss=0.3, duplication=0.5, max_delay_rounds=2, delivery={(0, 1): 0.5})
     fates = [faults.delays(0, 1, round, receipt=False) for round in range(20_000)]
-    np.testing.assert_allclose(np.bincount([*map(len, fates)]) / 20_000, [0.65, 0.175, 0.175], atol=0.01)
+    np.testing.assert_allclose(
+        np.bincount([*map(len, fates)]) / 20_000, [0.65, 0.175, 0.175], atol=0.01
+    )
     assert {delay for fate in fates for delay in fate} == {0, 1, 2}
 
 
@@ -65,7 +72,9 @@ def test_processes_match_the_simulator_while_no_deadline_passes(no_orphans):
 
 
 def test_weight_is_conserved_across_a_kill_and_a_pause(no_orphans):
-    run = start("run", write(lossy(rounds=5000, cluster={"checkpoint_rounds": 300})), "--out", "run")
+    run = start(
+        "run", write(lossy(rounds=5000, cluster={"checkpoint_rounds": 300})), "--out", "run"
+    )
     pids = await_round("run", 700)
     os.kill(pids["0"], signal.SIGSTOP)  # the others go on without it, as far as credit allows
     os.kill(pids["2"], signal.SIGKILL)
@@ -99,5 +108,7 @@ def test_a_value_that_is_not_finite_names_its_sender(links, poison):
     values = np.array([poison, 0, 1]).tobytes()
     receiver.accept(3, Share(1, 0, values) if links == "reliable" else Parcel(1, 0, 1, values))
     with pytest.raises(DivergenceError, match="3") as caught:
-        list(receiver.exchange(Neighbourhood([1, 3], np.ones(2) / 2, [], []), np.zeros(1, int), 0.1))
+        list(
+            receiver.exchange(Neighbourhood([1, 3], np.ones(2) / 2, [], []), np.zeros(1, int), 0.1)
+        )
     assert (caught.value.agent, caught.value.symptom) == (3, "are not finite")

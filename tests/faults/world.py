@@ -1,6 +1,6 @@
 """A whole cluster's production logic on a fake network, clock and disk, all driven by one seed.
 
-    python -m tests.faults.world 20000      # that many seeds
+python -m tests.faults.world 20000      # that many seeds
 """
 
 import heapq
@@ -206,7 +206,14 @@ class World:
         process = self.alive.get(member)
         if process and name in (None, process.name):
             if process.paused_until > self.now:
-                self.at(process.paused_until - self.now + 1e-9, self.deliver, sender, member, name, frame)
+                self.at(
+                    process.paused_until - self.now + 1e-9,
+                    self.deliver,
+                    sender,
+                    member,
+                    name,
+                    frame,
+                )
             else:
                 self.turn(process, (sender, wire.decode(frame)))
 

@@ -111,6 +111,9 @@ def test_consensus_and_push_sa_part_on_a_directed_graph():
 
 def test_a_chain_with_two_fates_is_refused():
     experiment = linear()
-    experiment["problem"]["file"] |= {"P": [[0, 0.5, 0.5], [0, 1, 0], [0, 0, 1]], "start": [1, 0, 0]}
+    experiment["problem"]["file"] |= {
+        "P": [[0, 0.5, 0.5], [0, 1, 0], [0, 0, 1]],
+        "start": [1, 0, 0],
+    }
     with pytest.raises(pushsa.InputError, match="2 separate sets"):
         pushsa.run(experiment)

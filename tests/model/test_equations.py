@@ -46,7 +46,9 @@ def test_a_run_matches_the_dense_equations(algorithm, on, no_orphans):
     Path("edges.csv").write_text(dense.edge_table(graphs))
     result = pushsa.run(write(experiment | {"network": {"file": "edges.csv"}}), on)
 
-    theta, y = dense.trajectory(algorithm, weights, lambda t, i, v: a[t] @ v + b[i, t], steps, initial)
+    theta, y = dense.trajectory(
+        algorithm, weights, lambda t, i, v: a[t] @ v + b[i, t], steps, initial
+    )
     np.testing.assert_allclose(result.states["theta"][:, 0], theta, rtol=0, atol=1e-10)
     np.testing.assert_allclose(result.states["y"], y, rtol=0, atol=1e-10)
     np.testing.assert_allclose(result.estimate, y[-1] @ theta[-1] / y[-1].sum(), atol=1e-10)

@@ -76,7 +76,12 @@ def test_taxi_under_a_given_policy_matches_value_iteration():
 
 @pytest.mark.parametrize("compiled", [True, False])
 def test_the_trace_is_cleared_at_an_episodes_end(compiled):
-    arrays = {"P": np.eye(3, k=1), "rewards": [[0, 1, 0]], "terminal": [0, 0, 1], "start": [1, 0, 0]}
+    arrays = {
+        "P": np.eye(3, k=1),
+        "rewards": [[0, 1, 0]],
+        "terminal": [0, 0, 1],
+        "start": [1, 0, 0],
+    }
     experiment = td(3, file=arrays, discount=0.9, trace_decay=1) | {"step": {"size": 0.1}}
     readings = simulated(experiment, compiled).readings
     np.testing.assert_allclose(readings[2].theta[0, 0], [0.09, 0.1], atol=1e-15)

@@ -20,5 +20,6 @@ def await_round(folder, round):
             last = Path(folder, "metrics.csv").read_text().splitlines()[-1]
             if int(last.partition(",")[0]) >= round:
                 return {each["name"]: each["pid"] for each in read(folder, "processes.json") or ()}
+        return None
 
     return wait_for(pids)
