@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pushsa.problems.custom import shaped
-from pushsa.problems.terms import Drifts, own
+from pushsa.problems.fused import MAX_TABLE_VALUES, FusedLearner
+from pushsa.problems.terms import DenseDrift, Drifts, own
 from pushsa_agent.arrays import Floats
 from pushsa_agent.learner import Averaging, Learner
 from pushsa_agent.rules import Consensus, DriftAt, KushnerYin, PushSA, Rule
@@ -77,4 +78,11 @@ class Learners:
     def __call__(self, agent: int) -> Learner:
         initial = np.tile(own(self.initial, agent), (self.replicas, 1))
         rule, drift = copy.deepcopy(self.rule), self.drifts.drift(agent, self.replicas)
-        return Learner(rule, drift, initial, float(self.scales[agent]), self.averaging)
+        rest = initial, float(self.scales[agent]), self.averaging
+        if (
+            type(rule) is PushSA
+            and isinstance(drift, DenseDrift)
+            and drift.matrices.size <= MAX_TABLE_VALUES
+        ):
+            return FusedLearner(drift, *rest)
+        return Learner(rule, drift, *rest)

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, islice
+from typing import Any
 
 from pushsa_agent.arrays import Samples
 from pushsa_agent.faults import Faults
@@ -21,7 +22,7 @@ from pushsa_agent.messages import (
     Snapshot,
     Start,
 )
-from pushsa_agent.ports import EVERYONE, Clock, Send
+from pushsa_agent.ports import EVERYONE, Clock, Post
 
 
 @dataclass(frozen=True)
@@ -32,14 +33,14 @@ class AgentJob:
     deadline_s: float
 
     def links(
-        self, agent: int, send: Send, clock: Clock, epoch: int, round: int, snapshot: Snapshot
+        self, agent: int, post: Post, clock: Clock, epoch: int, round: int, snapshot: Snapshot
     ) -> Links:
         """The agent's learner and links, as they were at a checkpoint."""
-        common = agent, self.new_learner(agent), send, epoch, round
+        common = agent, self.new_learner(agent), post, clock, epoch, round
         links = (
             ReliableLinks(*common)
             if self.faults is None
-            else LossyLinks(*common, clock=clock, deadline_s=self.deadline_s, faults=self.faults)
+            else LossyLinks(*common, deadline_s=self.deadline_s, faults=self.faults)
         )
         if snapshot.state:
             links.learner.restore(snapshot.state)
@@ -78,7 +79,8 @@ class Agent(Member):
     def work(self) -> float:
         if self._links is None:
             return math.inf
-        self.waiting_for = next(self._rounds)
+        self._links.pause_at = self._clock() + self.context.timing.heartbeat_s / 2
+        self.waiting_for, self.round = next(self._rounds), self._links.round
         return self._links.patience_s() if self.waiting_for else 0.0
 
     def _start(self, start: Start) -> None:
@@ -90,35 +92,38 @@ class Agent(Member):
         network.subscribe(ORACLE, start.oracle, me if self._job.own_samples else EVERYONE)
         network.connect(COLLECTOR, start.collector)
         self._links = self._job.links(
-            me, network.send, self.context.clock, start.epoch, start.round, start.snapshot
+            me, network, self.context.clock, start.epoch, start.round, start.snapshot
         )
         self._rounds = self._run(self._links)
 
     def _run(self, links: Links) -> Waiting:
-        """The agent's whole life in one epoch. It yields nobody between rounds."""
+        """The agent's whole life in one epoch."""
         while self._unheard:
             yield tuple(self._unheard)
-        reports = count()
-        samples: Iterator[Samples] = iter(())
+        reports, sampled = count(), links.round
+        samples: Iterator[Any] = iter(())
         while True:
-            while (block := self._schedule.pop(self.round, None)) is None:
+            while (block := self._schedule.pop(links.round, None)) is None:
                 yield (COORDINATOR,)
             for neighbour, address in block.addresses:
                 self.context.network.connect(neighbour, address)
-            records = set(block.records)
-            checkpoint = block.first + len(block.steps) if block.checkpoint else None
-            neighbourhoods = block.graphs.neighbourhoods(links.agent)
-            for around, step in zip(neighbourhoods, block.steps.tolist(), strict=True):
-                while (sample := next(samples, None)) is None:
-                    while self.round not in self._samples:
-                        yield (ORACLE,)
-                    samples = iter(self._samples.pop(self.round))
-                yield from links.exchange(around, sample, step)
-                self.round = round = links.round
-                if round in records or round == checkpoint:
-                    self._report(links, next(reports), round in records, round == checkpoint)
-                yield ()
-            self.beat_soon()  # earns the credit for another block
+            arounds, steps = (
+                iter(block.graphs.neighbourhoods(links.agent)),
+                iter(block.steps.tolist()),
+            )
+            end, records = block.first + len(block.steps), set(block.records)
+            for stop in sorted({*records, end}):
+                while links.round < stop:
+                    if links.round == sampled:
+                        while (new := self._samples.pop(sampled, None)) is None:
+                            yield (ORACLE,)
+                        samples, sampled = iter(links.learner.prepare(new)), sampled + len(new)
+                    rounds = zip(arounds, samples, steps, strict=False)
+                    yield from links.run(islice(rounds, min(stop, sampled) - links.round))
+                self.round, is_checkpoint = stop, block.checkpoint and stop == end
+                if stop in records or is_checkpoint:
+                    self._report(links, next(reports), stop in records, is_checkpoint)
+            self.beat()  # earns the credit for another block
 
     def _report(self, links: Links, sequence: int, record: bool, checkpoint: bool) -> None:
         reading = links.learner.reading() if record else None

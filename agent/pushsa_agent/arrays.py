@@ -1,8 +1,10 @@
-"""The array types that every layer shares."""
+"""The array types that every layer shares, and the one product that a round uses."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy._core import multiarray
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -11,3 +13,7 @@ Samples = NDArray[Any]
 
 # What a part of a run needs in order to go on from a checkpoint.
 State = dict[str, NDArray[Any]]
+
+# einsum keeps BLAS out of a round: its rounding changes with the CPU and the batch size. On small
+# arrays, half of np.einsum's time goes on reaching this C function.
+einsum: Callable[..., Floats] = getattr(multiarray, "c_einsum", np.einsum)

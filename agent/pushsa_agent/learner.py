@@ -1,7 +1,8 @@
 """One agent's arithmetic: a rule, a drift, and the running sum behind the estimate."""
 
 from abc import ABC, abstractmethod
-from typing import Literal, NamedTuple
+from collections.abc import Iterable
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -9,7 +10,9 @@ from pushsa_agent.arrays import Floats, Samples, State
 from pushsa_agent.rules import Rule
 
 # No real problem comes near this size, and its square still fits in a double.
-CEILING = 1e50
+CEILING = 2.0**161
+# The last byte of a smaller double: its sign, and the top of its exponent.
+_SANE_ENDS = bytes(byte for byte in range(256) if byte & 0x7F < 0x4A)
 
 # What the running sum adds up: nothing, θ, or θ plus the drift at θ.
 Averaging = Literal["none", "plain", "corrected"]
@@ -28,19 +31,24 @@ class DivergenceError(Exception):
         return f"The run diverged in round {self.round:,}: the values of {who} {self.symptom}."
 
 
-def is_sane(values: Floats) -> bool:
-    return bool(np.vdot(values, values) < CEILING**2)  # false for NaN too
+def is_sane(doubles: bytes | bytearray) -> bool:
+    """Whether all are finite and below CEILING. On a few, this is far quicker than NumPy."""
+    return not doubles[7::8].translate(None, _SANE_ENDS)
 
 
 class Drift(ABC):
     """A(X_t) θ + b^i(X_t) for one agent. The first axis of every array is the replica."""
 
+    def prepare(self, samples: Samples) -> Iterable[Any]:
+        """What `observe` is given in each of these rounds. Work on a block is cheaper here."""
+        return samples
+
     @abstractmethod
-    def observe(self, sample: Samples) -> None:
+    def observe(self, sample: Any) -> None:
         """Take X_t, once a round."""
 
     @abstractmethod
-    def __call__(self, theta: Floats) -> Floats: ...
+    def at(self, theta: Floats) -> Floats: ...
 
     def save(self) -> State:
         return {}
@@ -64,12 +72,17 @@ class Learner:
         self.state = rule.start(initial.copy())
         self._rule = rule
         self._drift = drift
+        self._drift_at = self._summed_drift_at if averaging == "corrected" else drift.at
         self._scale = scale
         self._averaging = averaging
         self._total = np.zeros(initial.shape)
         self._step = 0.0
 
-    def message(self, sample: Samples, step: float) -> Floats:
+    def prepare(self, samples: Samples) -> Iterable[Any]:
+        """What `message` is given in each of these rounds."""
+        return self._drift.prepare(samples)
+
+    def message(self, sample: Any, step: float) -> Floats:
         """Open a round."""
         self._drift.observe(sample)
         self._step = step * self._scale
@@ -81,10 +94,10 @@ class Learner:
         if self._averaging == "plain":
             self._total += self._rule.theta(self.state)
 
-    def _drift_at(self, theta: Floats) -> Floats:
-        drift = self._drift(theta)
-        if self._averaging == "corrected":  # only for rules that ask once a round
-            self._total += theta + drift
+    def _summed_drift_at(self, theta: Floats) -> Floats:
+        """Only for rules that ask once a round."""
+        drift = self._drift.at(theta)
+        self._total += theta + drift
         return drift
 
     def reading(self) -> Reading:
@@ -95,5 +108,5 @@ class Learner:
         return {"state": self.state.copy(), "total": self._total.copy(), **self._drift.save()}
 
     def restore(self, state: State) -> None:
-        self.state, self._total = state["state"].copy(), state["total"].copy()
+        self.state[:], self._total[:] = state["state"], state["total"]
         self._drift.restore(state)

@@ -1,37 +1,43 @@
-"""One round's exchange with the neighbours, over links that lose nothing."""
+"""Rounds of exchange with the neighbours, over links that lose nothing."""
 
 import math
 from abc import ABC, abstractmethod
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
-from pushsa_agent.arrays import Samples, State
+from pushsa_agent.arrays import State
 from pushsa_agent.graphs import Neighbourhood
 from pushsa_agent.learner import DivergenceError, Learner, is_sane
 from pushsa_agent.messages import MAX_LEAD_ROUNDS, Message, Share
-from pushsa_agent.ports import Send
+from pushsa_agent.ports import Clock, Post
 
-# A piece of work that pauses, yielding the members that it waits for.
+# For each round: the neighbours, the sample as the learner has prepared it, and the step.
+Rounds = Iterable[tuple[Neighbourhood, Any, float]]
+# A piece of work that pauses, yielding the members that it waits for, if any.
 Waiting = Iterator[tuple[int, ...]]
 
 
 class Links(ABC):
-    def __init__(self, agent: int, learner: Learner, send: Send, epoch: int, round: int) -> None:
+    def __init__(
+        self, agent: int, learner: Learner, post: Post, clock: Clock, epoch: int, round: int
+    ) -> None:
         self.agent = agent
         self.learner = learner
-        self.send = send
+        self.post = post
+        self.clock = clock
         self.epoch = epoch
         self.round = round
+        self.pause_at = math.inf
 
     @abstractmethod
     def accept(self, sender: int, message: Message) -> bool:
         """Keep a neighbour's message if it is of use, and say whether it was."""
 
     @abstractmethod
-    def exchange(self, around: Neighbourhood, sample: Samples, step: float) -> Waiting:
-        """Take the learner through one round."""
+    def run(self, rounds: Rounds) -> Waiting:
+        """Take the learner through these rounds, pausing after any that ends past `pause_at`."""
 
     def patience_s(self) -> float:
         """How much longer the present wait may last."""
@@ -43,44 +49,46 @@ class Links(ABC):
     def restore(self, state: State) -> None:  # noqa: B027 (reliable links remember nothing)
         pass
 
-    def is_current(self, epoch: int, round: int) -> bool:
-        return epoch == self.epoch and 0 <= round < self.round + MAX_LEAD_ROUNDS
-
 
 class ReliableLinks(Links):
     """Waits for each in-neighbour's message of this round, and keeps the early ones."""
 
-    def __init__(self, agent: int, learner: Learner, send: Send, epoch: int, round: int) -> None:
-        super().__init__(agent, learner, send, epoch, round)
-        self._inbox: defaultdict[int, dict[int, bytes]] = defaultdict(dict)
+    def __init__(
+        self, agent: int, learner: Learner, post: Post, clock: Clock, epoch: int, round: int
+    ) -> None:
+        super().__init__(agent, learner, post, clock, epoch, round)
+        self._inbox: dict[tuple[int, int], bytes] = {}  # by round and sender
+        self._bytes = learner.state.nbytes
 
     def accept(self, sender: int, message: Message) -> bool:
-        if type(message) is not Share:
-            return False
-        epoch, round, values = message
-        if round < self.round or len(values) != self.learner.state.nbytes:
-            return False
-        if not self.is_current(epoch, round):
-            return False
-        return self._inbox[round].setdefault(sender, values) is values
+        return type(message) is Share and self._keep(sender, *message)
 
-    def exchange(self, around: Neighbourhood, sample: Samples, step: float) -> Waiting:
-        round, senders = self.round, around.senders
-        own = self.learner.message(sample, step)
-        arrived = self._inbox[round]
-        arrived[self.agent] = own.tobytes()
-        if around.receivers:
-            self.send(around.receivers, Share(self.epoch, round, arrived[self.agent]))
-        for sender in senders:
-            while sender not in arrived:
-                yield (sender,)
+    def _keep(self, sender: int, epoch: int, round: int, values: bytes) -> bool:
+        return (
+            epoch == self.epoch
+            and 0 <= round - self.round < MAX_LEAD_ROUNDS
+            and len(values) == self._bytes
+            and self._inbox.setdefault((round, sender), values) is values
+        )
 
-        # In sender order, so that the sum never depends on who was quickest.
-        stacked = bytearray().join([arrived[sender] for sender in senders])
-        messages = np.ndarray((len(senders), *own.shape), np.float64, stacked)
-        if not is_sane(messages):
-            worst = int(np.abs(messages).reshape(len(senders), -1).max(axis=1).argmax())
-            raise DivergenceError(round, senders[worst], messages[worst])
-        self.learner.combine(messages, around.weights)
-        del self._inbox[round]
-        self.round += 1
+    def run(self, rounds: Rounds) -> Waiting:
+        learner, post, inbox = self.learner, self.post, self._inbox
+        shape = learner.state.shape
+        for (senders, weights, receivers, _), sample, step in rounds:
+            round = self.round
+            inbox[round, self.agent] = own = learner.message(sample, step).tobytes()
+            post.share(receivers, self.epoch, round, own)
+            stacked = bytearray()
+            for sender in senders:  # in their order, so that no sum depends on who was quickest
+                while (values := inbox.pop((round, sender), None)) is None:
+                    if heard := post.overhear():
+                        self._keep(heard[0], heard[1], heard[2], heard[3])
+                    else:
+                        yield (sender,)
+                if not is_sane(values):
+                    raise DivergenceError(round, sender, np.frombuffer(values))
+                stacked += values
+            learner.combine(np.ndarray((len(senders), *shape), float, stacked), weights)
+            self.round = round + 1
+            if self.clock() > self.pause_at:
+                yield ()

@@ -1,4 +1,4 @@
-"""One round's exchange over links that may lose, delay, repeat or reorder anything.
+"""Rounds of exchange over links that may lose, delay, repeat or reorder anything.
 
 A message stamped later than the agent's own round waits. So no checkpoint can hold a parcel as
 taken but not yet sent, or as confirmed but not yet taken.
@@ -6,17 +6,18 @@ taken but not yet sent, or as confirmed but not yet taken.
 
 import math
 from collections import Counter, defaultdict
+from typing import Any
 
 import numpy as np
 
-from pushsa_agent.arrays import Floats, Samples, State
+from pushsa_agent.arrays import Floats, State
 from pushsa_agent.faults import Faults
 from pushsa_agent.graphs import Neighbourhood
 from pushsa_agent.learner import DivergenceError, Learner, is_sane
 from pushsa_agent.ledger import Ledger
-from pushsa_agent.links import Links, Waiting
-from pushsa_agent.messages import Message, Parcel, Receipt
-from pushsa_agent.ports import Clock, Send
+from pushsa_agent.links import Links, Rounds, Waiting
+from pushsa_agent.messages import MAX_LEAD_ROUNDS, Message, Parcel, Receipt
+from pushsa_agent.ports import Clock, Post
 
 # After this many deadlines in a row without a word, nobody waits for that neighbour. It outlasts
 # TCP's first few retransmissions, during which racing ahead would only let the agents part.
@@ -28,16 +29,15 @@ class LossyLinks(Links):
         self,
         agent: int,
         learner: Learner,
-        send: Send,
+        post: Post,
+        clock: Clock,
         epoch: int,
         round: int,
         *,
-        clock: Clock,
         deadline_s: float,
         faults: Faults,
     ) -> None:
-        super().__init__(agent, learner, send, epoch, round)
-        self._clock = clock
+        super().__init__(agent, learner, post, clock, epoch, round)
         self._deadline_s = deadline_s
         self._faults = faults
         self._ledger = Ledger()
@@ -49,7 +49,7 @@ class LossyLinks(Links):
         self._give_up_at = math.inf
 
     def accept(self, sender: int, message: Message) -> bool:
-        if not isinstance(message, Parcel | Receipt) or not self.is_current(*message[:2]):
+        if not isinstance(message, Parcel | Receipt) or not self._is_current(*message[:2]):
             return False
         # Faults strike on arrival, so nobody sits out a deadline for an injected loss.
         if isinstance(message, Parcel):
@@ -66,23 +66,32 @@ class LossyLinks(Links):
         self._misses[sender] = 0
         return True
 
-    def exchange(self, around: Neighbourhood, sample: Samples, step: float) -> Waiting:
+    def _is_current(self, epoch: int, round: int) -> bool:
+        return epoch == self.epoch and 0 <= round < self.round + MAX_LEAD_ROUNDS
+
+    def run(self, rounds: Rounds) -> Waiting:
+        for round in rounds:
+            yield from self._exchange(*round)
+            if self.clock() > self.pause_at:
+                yield ()
+
+    def _exchange(self, around: Neighbourhood, sample: Any, step: float) -> Waiting:
         ledger = self._ledger
         holding = self.learner.message(sample, step)
-        if not is_sane(holding):
+        if not is_sane(holding.tobytes()):
             raise DivergenceError(self.round, self.agent, holding)
         kept = ledger.pack(holding, around.receivers, around.shares)
         for receiver in around.receivers:
             values = ledger.unconfirmed.get(receiver, b"")
             number = ledger.sent[receiver] if values else 0
-            self.send([receiver], Parcel(self.epoch, self.round, number, values))
+            self.post.send([receiver], Parcel(self.epoch, self.round, number, values))
 
         senders = [sender for sender in around.senders if sender != self.agent]
         yield from self._await(senders, self._last_parcel)
         parts = [kept * holding, *self._take_parcels()]
         self.learner.combine(np.array(parts), np.ones(len(parts)))
         for sender in senders:
-            self.send([sender], Receipt(self.epoch, self.round, ledger.taken.get(sender, 0)))
+            self.post.send([sender], Receipt(self.epoch, self.round, ledger.taken.get(sender, 0)))
 
         yield from self._await(around.receivers, self._last_receipt)
         for receiver, receipt in self._receipts.pop(self.round, ()):
@@ -96,12 +105,12 @@ class LossyLinks(Links):
         for sender, parcel in sorted(self._parcels.pop(self.round, ())):
             if self._ledger.take(sender, parcel.number):
                 taken.append(np.frombuffer(parcel.values).reshape(self.learner.state.shape))
-                if not is_sane(taken[-1]):
+                if not is_sane(parcel.values):
                     raise DivergenceError(self.round, sender, taken[-1])
         return taken
 
     def _await(self, neighbours: list[int], latest: dict[int, int]) -> Waiting:
-        self._give_up_at = self._clock() + self._deadline_s
+        self._give_up_at = self.clock() + self._deadline_s
         for neighbour in neighbours:
             while latest.get(neighbour, -1) < self.round:
                 if self._misses[neighbour] >= QUIET_AFTER_MISSES or self.patience_s() == 0:
@@ -111,7 +120,7 @@ class LossyLinks(Links):
         self._give_up_at = math.inf
 
     def patience_s(self) -> float:
-        return max(0.0, self._give_up_at - self._clock())
+        return max(0.0, self._give_up_at - self.clock())
 
     def save(self) -> State:
         return self._ledger.save()

@@ -54,10 +54,6 @@ class Member(ABC):
     def close(self, outcome: Outcome) -> None:  # noqa: B027 (only the collector has any to do)
         """The last act before leaving."""
 
-    @property
-    def awaits_neighbour(self) -> bool:
-        return bool(self.waiting_for) and self.waiting_for[0] >= 0
-
     def receive(self, sender: int, message: Message) -> None:
         if sender == COORDINATOR:
             self._heard_at = self._clock()

@@ -7,10 +7,9 @@ processes give it ZeroMQ; the fault tests give it a simulation.
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, Protocol
 
-from pushsa_agent.messages import Message, Outcome
+from pushsa_agent.messages import Message, Outcome, Share
 
 Clock = Callable[[], float]
-Send = Callable[[Iterable[int], Message], None]
 
 # The topic of samples that all agents share. Any other topic is an agent's number.
 EVERYONE = -1
@@ -28,10 +27,22 @@ class LinkError(Exception):
     """An address cannot be used."""
 
 
-class Network(Protocol):
-    """No call blocks, and any message may be lost."""
+class Post(Protocol):
+    """The part of the network that a round uses. The two ways for a Share are only quicker."""
 
     def send(self, members: Iterable[int], message: Message) -> None: ...
+
+    def share(self, agents: Iterable[int], epoch: int, round: int, values: bytes) -> None:
+        """Send a Share."""
+        self.send(agents, Share(epoch, round, values))
+
+    def overhear(self) -> tuple[int, int, int, bytes] | None:
+        """The sender and the fields of the next Share, if one comes at once."""
+        return None
+
+
+class Network(Post, Protocol):
+    """No call blocks for more than a moment, and any message may be lost."""
 
     def publish(self, topic: int, message: Message) -> None: ...
 
@@ -49,10 +60,6 @@ class Network(Protocol):
 
 class Role(Protocol):
     outcome: Outcome | None  # set when the process should exit
-
-    @property
-    def awaits_neighbour(self) -> bool:
-        """Whether the next message that matters will come from an agent."""
 
     def receive(self, sender: int, message: Message) -> None: ...
 

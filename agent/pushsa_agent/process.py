@@ -16,12 +16,11 @@ from pushsa_agent import addresses
 from pushsa_agent.member import Context
 from pushsa_agent.messages import Identity, Outcome
 from pushsa_agent.ports import LinkError, Role
-from pushsa_agent.transport import NEIGHBOUR_WAIT_S, Cluster, Seat, Transport
+from pushsa_agent.transport import Cluster, Seat, Transport
 
 log = logging.getLogger("pushsa")
 
 _MAX_SLEEP_S = 0.25
-_CHORES_EVERY_S = 0.05
 
 
 class AwakeClock:
@@ -30,7 +29,7 @@ class AwakeClock:
     def __init__(self) -> None:
         self._last = self._origin = time.monotonic()
 
-    def __call__(self) -> float:
+    def read(self) -> float:
         now = time.monotonic()
         if now - self._last > 1.0:
             self._origin += now - self._last - 1.0
@@ -55,42 +54,27 @@ def serve(
         where = socket.gethostname(), os.getpid(), transport.address
         digests = cluster.experiment_digest, seat.data_digest
         identity = Identity(seat.member, incarnation, seat.restarts, *where, *digests)
-        clock = AwakeClock()
+        clock = AwakeClock().read
         role = new_role(Context(identity, cluster.agent_names, cluster.timing, transport, clock))
         log.info("Process %d is at %s.", os.getpid(), transport.address)
         shaken_at = clock()
-        for _ in _turns(role, transport):
+        while role.outcome is None:
+            delay = role.advance()
+            for sender, message in transport.receive(
+                0 if role.outcome else min(delay, _MAX_SLEEP_S)
+            ):
+                role.receive(sender, message)
             if signals:
                 signals.pop()
                 role.interrupt()
-            if abandoned():
+            if abandoned() and role.outcome is None:
                 return Outcome("left", "The launcher is gone.")
             if not transport.handshakes_failed:
                 shaken_at = clock()
             elif clock() - shaken_at > 2 * cluster.timing.liveness_s:
                 return Outcome("failed", _refused_handshakes(seat))
-        assert role.outcome is not None
         log.info("Ended: %s. %s", *role.outcome)
         return role.outcome
-
-
-def _turns(role: Role, transport: Transport) -> Iterator[None]:
-    """Drive the role until it has an outcome, pausing for chores some times a second."""
-    while role.outcome is None:
-        chores_at = time.monotonic() + _CHORES_EVERY_S
-        delay = role.advance()
-        while time.monotonic() < chores_at and role.outcome is None:
-            if delay > 0:
-                if delay < NEIGHBOUR_WAIT_S or not role.awaits_neighbour:
-                    break
-                if (received := transport.receive_from_neighbour()) is None:
-                    break
-                role.receive(*received)
-            delay = role.advance()
-        if role.outcome is None:
-            for sender, message in transport.receive(min(delay, _MAX_SLEEP_S)):
-                role.receive(sender, message)
-            yield
 
 
 def _find_route(seat: Seat, timeout_s: float) -> str:

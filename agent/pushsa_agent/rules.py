@@ -9,16 +9,13 @@ from typing import Literal
 
 import numpy as np
 
-from pushsa_agent.arrays import Floats
+from pushsa_agent.arrays import Floats, einsum
 
 # θ, shaped (replicas, K), to A(X_t) θ + b^i(X_t) for this agent and round.
 DriftAt = Callable[[Floats], Floats]
 
 
-def weighted_sum(messages: Floats, weights: Floats) -> Floats:
-    # einsum keeps BLAS out of a round: its rounding changes with the CPU and the batch size.
-    total: Floats = np.einsum("j,j...->...", weights, messages)
-    return total
+_WEIGHTED_SUM = "j,jrk->rk"  # over the senders j
 
 
 class Rule(ABC):
@@ -58,7 +55,7 @@ class Consensus(Rule):
     def combine(
         self, state: Floats, messages: Floats, weights: Floats, drift: DriftAt, step: float
     ) -> Floats:
-        mixed = weighted_sum(messages, weights)
+        mixed = einsum(_WEIGHTED_SUM, weights, messages)
         return mixed + step * drift(mixed)
 
 
@@ -68,7 +65,7 @@ class KushnerYin(Rule):
     def combine(
         self, state: Floats, messages: Floats, weights: Floats, drift: DriftAt, step: float
     ) -> Floats:
-        return weighted_sum(messages, weights) + step * drift(state)
+        return einsum(_WEIGHTED_SUM, weights, messages) + step * drift(state)
 
 
 class PushSA(Rule):
@@ -81,17 +78,18 @@ class PushSA(Rule):
 
     def message(self, state: Floats, drift: DriftAt, step: float) -> Floats:
         stepped = state.copy()
-        stepped[:, :-1] += step * drift(self.theta(state))
+        tilde = stepped[:, :-1]
+        tilde += step * drift(tilde / state.item(-1))
         return stepped
 
     def combine(
         self, state: Floats, messages: Floats, weights: Floats, drift: DriftAt, step: float
     ) -> Floats:
-        return weighted_sum(messages, weights)
+        return einsum(_WEIGHTED_SUM, weights, messages)
 
     def theta(self, state: Floats) -> Floats:
-        theta: Floats = state[:, :-1] / state[0, -1]  # replicas share the schedule, and so y
+        theta: Floats = state[:, :-1] / state.item(-1)  # replicas share the schedule, and so y
         return theta
 
     def push_weight(self, state: Floats) -> float:
-        return float(state[0, -1])
+        return state.item(-1)

@@ -57,6 +57,8 @@ class SecureSockets:
         socket.zap_domain = b"pushsa"
         socket.set(zmq.ZAP_ENFORCE_DOMAIN, 1)  # with no gate to ask, refuse rather than admit
         socket.set(zmq.BACKLOG, 4096)
+        if kind == zmq.ROUTER:
+            socket.router_handover = True  # a client that reconnects keeps its name
         return socket
 
     def client(self, kind: int, server: int) -> Socket:

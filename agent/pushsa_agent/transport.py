@@ -2,28 +2,31 @@
 
 import logging
 import math
+import secrets
 import socket as sockets
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
 import zmq
+import zmq.backend
 from zmq.utils.monitor import recv_monitor_message
 
 from pushsa_agent import addresses, wire
+from pushsa_agent.ear import Ear
 from pushsa_agent.members import COLLECTOR, COORDINATOR, ORACLE, label
 from pushsa_agent.messages import Message, Pulse
 from pushsa_agent.ports import LinkError, Timing
 from pushsa_agent.secure import Keys, SecureSockets, Socket, reserve_descriptors
+from pushsa_agent.wire import BIN32, SHARE_HEAD, SHARE_START, UINT64
 
 log = logging.getLogger("pushsa")
 
-# A blocking read of the one busy socket is far cheaper than a poll of all; this bounds it.
-NEIGHBOUR_WAIT_S = 0.02
 _TOPIC_BYTES = 4
 _LOSSY_QUEUE = 64
 _MAX_BATCH = 256
 _NOBLOCK = int(zmq.NOBLOCK)
+_send = zmq.backend.Socket.send  # without the options that cost more than the sending does
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,7 @@ class Seat:
     listener_fd: int | None = None  # a launcher's socket, which outlives a coordinator
     restarts: int = 0
     data_digest: str = ""
+    unix_sockets: bool = False  # every agent is on this host, and listens on one as well
 
 
 class Transport:
@@ -82,14 +86,14 @@ class Transport:
         public_host, public_port = addresses.split(seat.advertise)
         host = addresses.resolve(host or (addresses.ANY_HOST if public_host else own_host))
         publishes = seat.member in (COORDINATOR, ORACLE)
-        self._inlet = self._secure.server(zmq.PUB if publishes else zmq.PULL)
+        self._inlet = self._secure.server(zmq.PUB if publishes else zmq.ROUTER)
+        self._ear = Ear(self._inlet, self._decode)
+        self.overhear = self._ear.overhear
         if not publishes:
-            self._inlet.rcvtimeo = int(NEIGHBOUR_WAIT_S * 1000)
             self._poller.register(self._inlet, zmq.POLLIN)
 
         if seat.member == COORDINATOR:
             self._control = self._secure.server(zmq.ROUTER)
-            self._control.router_handover = True  # a process that reconnects keeps its name
             port = port or addresses.split(seat.coordinator)[1]
             _bind(self._control, host, port, seat.listener_fd)
             port = seat.schedule_port
@@ -97,6 +101,8 @@ class Transport:
             self._control = self._dial_coordinator(incarnation)
         self._poller.register(self._control, zmq.POLLIN)
         port = _bind(self._inlet, host, port or public_port)
+        if seat.unix_sockets and seat.member >= 0:
+            self._inlet.bind(self._unix_endpoint(seat.member, port))
         reachable = own_host if host == addresses.ANY_HOST else host
         return f"{public_host or reachable}:{public_port or port}"
 
@@ -120,9 +126,14 @@ class Transport:
         frame = wire.encode(message)
         for member in members:
             try:  # noqa: SIM105 (suppress costs a microsecond in every round)
-                self._outlets[member].send(frame, _NOBLOCK)
+                _send(self._outlets[member], frame, _NOBLOCK)
             except zmq.Again:
                 pass  # a lost message like any other
+
+    def share(self, agents: Iterable[int], epoch: int, round: int, values: bytes) -> None:
+        frame = SHARE_HEAD.pack(SHARE_START, epoch, UINT64, round, BIN32, len(values)) + values
+        for agent in agents:
+            _send(self._outlets[agent], frame, _NOBLOCK)  # a reliable link's queue has no limit
 
     def publish(self, topic: int, message: Message) -> None:
         self._inlet.send(_prefix(topic) + wire.encode(message))
@@ -132,7 +143,9 @@ class Transport:
 
     def connect(self, member: int, address: str) -> None:
         endpoint = self._endpoint(member, address)
-        self._outlets[member] = socket = self._secure.client(zmq.PUSH, member)
+        self._outlets[member] = socket = self._secure.client(zmq.DEALER, member)
+        socket.routing_id = secrets.token_hex(16).encode()
+        socket.rcvhwm = 1  # nothing should come back
         if self._cluster.lossy and member != COLLECTOR:
             socket.sndhwm = _LOSSY_QUEUE
             # After a partition, dial again rather than wait out TCP's backoff.
@@ -154,7 +167,12 @@ class Transport:
             host = addresses.resolve(host or addresses.split(self._seat.coordinator)[0])
         except LinkError as error:
             raise LinkError(f"{self._label(member)} at {address}: {error}") from None
-        return f"tcp://{host}:{port}"
+        is_near = self._seat.unix_sockets and member >= 0
+        return self._unix_endpoint(member, port) if is_near else f"tcp://{host}:{port}"
+
+    def _unix_endpoint(self, agent: int, port: int) -> str:
+        """In Linux's abstract namespace, where a killed process leaves no file behind."""
+        return f"ipc://@pushsa-{self._seat.keys.public[agent][:12].encode().hex()}-{port}"
 
     def disconnect(self) -> None:
         for member in self._outlets.keys() - {COORDINATOR}:
@@ -164,19 +182,13 @@ class Transport:
             self._poller.unregister(socket)
             socket.close()
 
-    def receive_from_neighbour(self) -> tuple[int, Message] | None:
-        """The next message on the agent's own socket, if one comes within NEIGHBOUR_WAIT_S."""
-        try:
-            frame = self._inlet.recv(0, False)
-        except zmq.Again:
-            return None
-        return self._decode(int(frame.get("User-Id")), frame.bytes)
-
     def receive(self, timeout_s: float) -> Iterator[tuple[int, Message]]:
         """The messages that are waiting on any socket, or that come first."""
         for socket, _ in self._poller.poll(math.ceil(max(timeout_s, 0) * 1000)):
+            self._ear.note_poll(socket is self._inlet)
             if socket is self._secure.gate:
-                self._secure.answer_handshake()
+                while socket.poll(0):
+                    self._secure.answer_handshake()
             elif self._monitor and socket is self._monitor:
                 worked = (
                     recv_monitor_message(self._monitor)["event"] == zmq.EVENT_HANDSHAKE_SUCCEEDED

@@ -4,15 +4,17 @@ A frame is one msgpack list: the protocol version, the kind of message, and its 
 raw bytes. The decoder is built from the annotations in `messages`, and accepts nothing else.
 """
 
+import struct
 import threading
 from collections.abc import Callable
+from functools import partial
 from types import UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
 import msgpack
 import numpy as np
 
-from pushsa_agent.messages import Message
+from pushsa_agent.messages import Message, Share
 
 PROTOCOL_VERSION = 1
 
@@ -57,13 +59,14 @@ def _pack_array(array: Any) -> msgpack.ExtType:
 
 def _array_reader(scalar: Any) -> _Reader:
     wanted = np.generic if scalar is Any else get_origin(scalar) or scalar
+    allowed = {name: np.dtype(name) for name in _DTYPES if np.issubdtype(name, wanted)}
 
     def read(value: Any) -> Any:
-        code, data = _exactly(msgpack.ExtType)(value)
+        code, data = _extension(value)
         dtype, shape, raw = msgpack.unpackb(data, use_list=False)
-        if code != _ARRAY or dtype not in _DTYPES or not np.issubdtype(dtype, wanted):
+        if code != _ARRAY or dtype not in allowed:
             raise TypeError("an array of the wrong type")
-        return np.frombuffer(raw, dtype).reshape(shape).copy()  # aligned and writable
+        return np.frombuffer(raw, allowed[dtype]).reshape(shape).copy()  # aligned and writable
 
     return read
 
@@ -82,9 +85,9 @@ def _fields_reader(annotations: list[Any], build: Callable[[Any], Any]) -> _Read
 
     def read(fields: Any) -> Any:
         # Plain fields of the right types, as in the message of every round, need no closer look.
-        if list(map(type, sequence(fields))) == annotations:
+        if type(fields) is tuple and [*map(type, fields)] == annotations:
             return build(fields)
-        return build([each(field) for each, field in zip(readers, fields, strict=True)])
+        return build([each(field) for each, field in zip(readers, sequence(fields), strict=True)])
 
     return read
 
@@ -105,7 +108,8 @@ def _reader(annotation: Any) -> _Reader:
     if origin is tuple:
         return _fields_reader(list(arguments), tuple)
     if origin is None:
-        return _fields_reader(list(get_type_hints(annotation).values()), annotation._make)
+        fields = list(get_type_hints(annotation).values())
+        return _fields_reader(fields, partial(tuple.__new__, annotation))
     # NDArray[T] expands to ndarray[shape, dtype[T]], or stays an alias, depending on NumPy.
     return _array_reader(get_args(arguments[1])[0] if origin is np.ndarray else arguments[0])
 
@@ -116,5 +120,12 @@ class _PerThread(threading.local):
 
 
 _local = _PerThread()
+_extension = _exactly(msgpack.ExtType)
 _KIND_OF = {kind: number for number, kind in enumerate(get_args(Message))}
 _READERS = {number: _reader(kind) for kind, number in _KIND_OF.items()}
+
+# A Share goes in every round, so it is written with integers of a fixed width, which one call packs
+# or reads: SHARE_START, the epoch, UINT64, the round, BIN32, and the length of the values.
+SHARE_HEAD = struct.Struct(">5sQBQBI")
+UINT64, BIN32 = 0xCF, 0xC6
+SHARE_START = bytes([0x93, PROTOCOL_VERSION, _KIND_OF[Share], 0x93, UINT64])

@@ -87,10 +87,6 @@ class Collector(Member):
             self._finish()
         return 0.0
 
-    @property
-    def awaits_neighbour(self) -> bool:
-        return False  # reports are rare, so the collector reads them in batches
-
     def _finish(self) -> None:
         self._store.close(FINISHED)
         self.verdict = FINISHED

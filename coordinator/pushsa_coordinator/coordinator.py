@@ -50,8 +50,6 @@ class _Attempt:
 
 
 class Coordinator:
-    awaits_neighbour = False
-
     def __init__(self, context: Context, job: CoordinatorJob) -> None:
         self.outcome: Outcome | None = None
         self._context = context

@@ -27,6 +27,7 @@ from pushsa_agent.process import serve, signals_noted
 from pushsa_agent.secure import new_keys
 from pushsa_agent.transport import Seat
 from pushsa_coordinator.coordinator import INTERRUPTED
+from pushsa_coordinator.cores import settle
 from pushsa_coordinator.jobs import Jobs
 
 _MAX_OUTCOME_BYTES = 2**16
@@ -156,6 +157,9 @@ class Nursery:
             os.dup2(file.fileno(), 2)
         address = "{}:{}".format(*self._listener.getsockname())
         seat = Seat(member, self._keys[member], address, restarts=self._restarts[member])
+        if member >= 0 and sys.platform == "linux":
+            seat = replace(seat, unix_sockets=True)
+            settle(member, len(self._jobs.cluster.agent_names))
         if member == COORDINATOR:
             seat = replace(seat, listener_fd=self._listener.fileno())
         role, cluster = self._jobs.role(member), self._jobs.cluster

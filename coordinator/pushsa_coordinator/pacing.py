@@ -13,7 +13,7 @@ from pushsa_agent.messages import MAX_LEAD_ROUNDS, Grant, ScheduleBlock
 from pushsa_coordinator.interfaces import Schedule
 from pushsa_coordinator.roster import Roster
 
-BLOCKS_AHEAD = 3
+BLOCKS_AHEAD = 2
 MAX_BLOCK_ROUNDS = MAX_LEAD_ROUNDS // (BLOCKS_AHEAD + 1)
 # What is published must be run before a checkpoint can follow, so keep it to about a second.
 _LEAD_S = 1.0

@@ -91,7 +91,7 @@ class CustomDrift(Drift):
     def observe(self, sample: Samples) -> None:
         self._sample = sample
 
-    def __call__(self, theta: Floats) -> Floats:
+    def at(self, theta: Floats) -> Floats:
         # Copies, so that the user's code may change its arguments.
         given = self._problem.drift(self._agent, self._sample.copy(), theta.copy())
         drift = shaped(given, theta.shape, "drift")

@@ -105,6 +105,6 @@ class LiveDrift(Drift):
         step = Transition(features, ahead, terminated, truncated, info)
         self._reward = float(terms.reward(self._agent, step))
 
-    def __call__(self, theta: Floats) -> Floats:
+    def at(self, theta: Floats) -> Floats:
         error = self._reward + np.einsum("k,rk->r", self._slope, theta)
         return np.outer(error, self._trace)

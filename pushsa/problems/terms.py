@@ -4,12 +4,16 @@ Agents load this, so it needs only NumPy. Where a table's first axis has length 
 share it.
 """
 
-from typing import NamedTuple, Protocol
+from collections.abc import Iterator
+from itertools import repeat
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from pushsa_agent.arrays import Floats, Integers, Samples, State
+from pushsa_agent.arrays import Floats, Integers, Samples, State, einsum
 from pushsa_agent.learner import Drift
+
+_CHUNK_VALUES = 2**13  # prepared at once; more would not stay in the cache
 
 
 class Drifts(Protocol):
@@ -19,6 +23,11 @@ class Drifts(Protocol):
 def own(table: Floats, agent: int) -> Floats:
     row: Floats = table[agent if len(table) > 1 else 0]
     return row
+
+
+def chunks(samples: Samples, values_each: int) -> Iterator[Samples]:
+    rounds = max(1, _CHUNK_VALUES // (samples.shape[1] * values_each))
+    return (samples[first : first + rounds] for first in range(0, len(samples), rounds))
 
 
 def apply_gain(vectors: Floats, gain: Floats) -> Floats:
@@ -43,13 +52,17 @@ class DenseTerms(NamedTuple):
 
 class DenseDrift(Drift):
     def __init__(self, matrices: Floats, offsets: Floats) -> None:
-        self._matrices, self._offsets = matrices, offsets
+        self.matrices, self.offsets = matrices, offsets
 
-    def observe(self, sample: Samples) -> None:
-        self._matrix, self._offset = self._matrices.take(sample, 0), self._offsets.take(sample, 0)
+    def prepare(self, samples: Samples) -> Iterator[tuple[Floats, Floats]]:
+        for x in chunks(samples, self.matrices[0].size):
+            yield from zip(self.matrices.take(x, 0), self.offsets.take(x, 0), strict=True)
 
-    def __call__(self, theta: Floats) -> Floats:
-        drift: Floats = np.einsum("rkl,rl->rk", self._matrix, theta)
+    def observe(self, sample: tuple[Floats, Floats]) -> None:
+        self._matrix, self._offset = sample
+
+    def at(self, theta: Floats) -> Floats:
+        drift = einsum("rkl,rl->rk", self._matrix, theta)
         drift += self._offset
         return drift
 
@@ -87,21 +100,27 @@ class RankOneDrift(Drift):
         has_trace = terms.carry.any()
         self._carried = np.zeros((replicas, terms.features.shape[1])) if has_trace else None
 
-    def observe(self, sample: Samples) -> None:
+    def prepare(self, samples: Samples) -> Iterator[Any]:
         terms = self._terms
-        here = terms.here.take(sample)
-        self._reward = self._rewards.take(sample)
-        self._descent = terms.features.take(here, 0)
-        if self._looks_ahead:
-            ahead = terms.features.take(terms.there.take(sample), 0)
-            self._descent -= terms.discount.take(sample)[:, None] * ahead
-        self._trace = terms.directions.take(here, 0)
+        for x in chunks(samples, terms.features.shape[1]):
+            here = terms.here.take(x)
+            descents = terms.features.take(here, 0)
+            if self._looks_ahead:
+                ahead = terms.features.take(terms.there.take(x), 0)
+                ahead *= terms.discount.take(x)[..., None]
+                descents -= ahead
+            carries = repeat(0.0) if self._carried is None else terms.carry.take(x)[..., None]
+            directions = terms.directions.take(here, 0)
+            yield from zip(self._rewards.take(x), descents, directions, carries, strict=False)
+
+    def observe(self, sample: Any) -> None:
+        self._reward, self._descent, self._trace, carry = sample
         if self._carried is not None:
             self._trace += self._carried
-            self._carried = terms.carry.take(sample)[:, None] * self._trace
+            self._carried = carry * self._trace
 
-    def __call__(self, theta: Floats) -> Floats:
-        error = self._reward - np.einsum("rk,rk->r", self._descent, theta)
+    def at(self, theta: Floats) -> Floats:
+        error = self._reward - einsum("rk,rk->r", self._descent, theta)
         drift: Floats = self._trace * error[:, None]
         return drift
 

@@ -55,7 +55,7 @@ def baseline_errors(
             round += len(samples)
             if len(samples) == block_rounds and time.monotonic() - began_at < _BLOCK_S:
                 block_rounds = min(2 * block_rounds, most_rounds)
-        if not is_sane(apart := theta - setting.limit):
+        if not is_sane((apart := theta - setting.limit).tobytes()):
             raise DivergenceError(round, 0, apart)
         yield float(np.vdot(apart, apart)) * setting.dimension / apart.size
 
@@ -83,10 +83,14 @@ class _Plain:
 
     def advance(self, first: int, samples: Samples, steps: Floats) -> Floats:
         theta, moves = self._theta, np.empty_like(self._theta)
-        for step, sample in zip(steps.tolist(), samples, strict=True):
+        prepared = [
+            drift.prepare(samples[:, :, agent] if self._own_samples else samples)
+            for agent, drift in enumerate(self._drifts)
+        ]
+        for step, *seen in zip(steps.tolist(), *prepared, strict=True):
             for agent, drift in enumerate(self._drifts):
-                drift.observe(sample[:, agent] if self._own_samples else sample)
-                moves[agent] = drift(theta[agent])
+                drift.observe(seen[agent])
+                moves[agent] = drift.at(theta[agent])
             theta += step * (moves if self._say is None else np.tensordot(self._say, moves, 1))
         return theta
 

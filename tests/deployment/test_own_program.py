@@ -41,7 +41,7 @@ def least_squares_td(steps):
 
 
 def test_cartpole_stepped_live_reaches_the_fixed_point_of_the_mean_reward(deployment):
-    rounds = 5000
+    rounds = 10_000
     cluster = deployment("cartpole", {"rounds": rounds, **WITHOUT_CODE})
     agents = start(cluster, rounds)
     cluster.finish()

@@ -9,6 +9,7 @@ import pytest
 
 import pushsa
 from pushsa_agent import wire
+from pushsa_agent.transport import Transport
 from tests.deployment.by_hand import assert_same_bits
 
 MARKER = 7.3141592653
@@ -42,14 +43,19 @@ def start_with_data(cluster, table, prepare=None):
 
 
 def keep_every_frame():
-    """All that a process sends passes through the encoder."""
-    encode, sent = wire.encode, Path("sent.bin").open("ab", buffering=0)  # noqa: SIM115
+    """All that a process sends is a Share, or passes through the encoder."""
+    encode, share = wire.encode, Transport.share
+    sent = Path("sent.bin").open("ab", buffering=0)  # noqa: SIM115
 
     def keeping(message):
         sent.write(frame := encode(message))
         return frame
 
-    wire.encode = keeping
+    def sharing(transport, *fields):
+        sent.write(fields[-1])
+        share(transport, *fields)
+
+    wire.encode, Transport.share = keeping, sharing
 
 
 def holds_marker(file):

@@ -48,8 +48,8 @@ class Visitor:
             "control": (zmq.DEALER, COORDINATOR, cluster.address),
             "schedule": (zmq.SUB, COORDINATOR, address["coordinator"]),
             "samples": (zmq.SUB, ORACLE, address["oracle"]),
-            "collector": (zmq.PUSH, COLLECTOR, address["collector"]),
-            "agent 0": (zmq.PUSH, 0, address["0"]),
+            "collector": (zmq.DEALER, COLLECTOR, address["collector"]),
+            "agent 0": (zmq.DEALER, 0, address["0"]),
         }
         self._public = read_manifest(cluster.folder / "oracle" / "public")[1]
 
@@ -76,7 +76,7 @@ class Visitor:
         with self.dial(door, secret) as (socket, next_event):
             assert next_event() == zmq.EVENT_HANDSHAKE_SUCCEEDED
             for frame in frames:
-                socket.send(frame)
+                socket.send_multipart(frame if isinstance(frame, list) else [frame])
             socket.send(bytes(2**23))
             assert next_event() == zmq.EVENT_DISCONNECTED
 
@@ -127,5 +127,12 @@ def test_malformed_and_oversized_frames_are_dropped(live):
     for door, name in {"control": "coordinator", "collector": "collector"}.items():
         visitor.deliver(door, agent_2, frames)
         live.running[name].says("Refused a message from agent 2: its frame is malformed")
-    visitor.deliver("agent 0", agent_2, frames)
+    share = wire.SHARE_HEAD.pack(wire.SHARE_START, 1, wire.UINT64, 0, wire.BIN32, 8) + bytes(8)
+    many_parts = [
+        [share, b"visitor"],
+        [share, b"a", share],
+        [b"a", b"b"],
+        [share, b"visitor", share],
+    ]
+    visitor.deliver("agent 0", agent_2, 20 * (frames + many_parts))
     live.running["agent-0"].says("Refused a message from agent 2: its frame is malformed")

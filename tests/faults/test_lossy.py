@@ -3,6 +3,7 @@
 import os
 import signal
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -104,11 +105,10 @@ def test_what_cannot_work_is_refused(keys, complaint):
 @pytest.mark.parametrize("poison", [np.nan, -np.inf])
 def test_a_value_that_is_not_finite_names_its_sender(links, poison):
     job = plan(linear(links=links, step={"size": 0.1})).agent_job()
-    receiver = job.links(1, lambda *_: None, float, 1, 0, Snapshot({}, {}))
+    receiver = job.links(1, Mock(overhear=lambda: None), float, 1, 0, Snapshot({}, {}))
     values = np.array([poison, 0, 1]).tobytes()
     receiver.accept(3, Share(1, 0, values) if links == "reliable" else Parcel(1, 0, 1, values))
+    (sample,) = receiver.learner.prepare(np.zeros((1, 1), int))
     with pytest.raises(DivergenceError, match="3") as caught:
-        list(
-            receiver.exchange(Neighbourhood([1, 3], np.ones(2) / 2, [], []), np.zeros(1, int), 0.1)
-        )
+        list(receiver.run([(Neighbourhood([1, 3], np.ones(2) / 2, [], []), sample, 0.1)]))
     assert (caught.value.agent, caught.value.symptom) == (3, "are not finite")

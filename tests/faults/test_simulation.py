@@ -5,9 +5,7 @@ from collections import Counter
 
 import pytest
 
-from pushsa_agent.links import Links
 from pushsa_agent.lossy import LossyLinks
-from pushsa_agent.messages import Receipt
 from pushsa_coordinator.oracle import Oracle
 from tests.faults.world import VARIANTS, World, faulty_seeds
 
@@ -42,18 +40,6 @@ def test_it_catches_an_oracle_that_does_not_go_back(monkeypatch):
     assert "differs" in next(faulty_seeds(range(100)))[1]
 
 
-def test_it_catches_a_receipt_that_does_not_wait_for_its_round(monkeypatch):
-    accept = LossyLinks.accept
-
-    def hasty(self, sender, message):
-        if isinstance(message, Receipt) and message.epoch == self.epoch:
-            self._ledger.confirm(sender, message.number)
-        return accept(self, sender, message)
-
-    monkeypatch.setattr(LossyLinks, "accept", hasty)
-    assert "weight is off" in next(faulty_seeds(LOSSY_SEEDS))[1]
-
-
 def test_it_catches_messages_taken_from_an_old_epoch(monkeypatch):
-    monkeypatch.setattr(Links, "is_current", lambda *_: True)
+    monkeypatch.setattr(LossyLinks, "_is_current", lambda *_: True)
     assert "weight is off" in next(faulty_seeds(LOSSY_SEEDS))[1]

@@ -19,6 +19,7 @@ from pushsa_agent import wire
 from pushsa_agent.member import Context
 from pushsa_agent.members import COORDINATOR, everyone
 from pushsa_agent.messages import Identity
+from pushsa_agent.ports import Post
 from pushsa_coordinator.interfaces import BEGINNING, Epoch
 from tests.support.experiments import linear, plan, simulated, weight_in_system
 
@@ -72,7 +73,7 @@ class Disk:
         self.status = outcome.status
 
 
-class Process:
+class Process(Post):
     """One incarnation of a member, and its side of the fake network."""
 
     def __init__(self, world, member, restarts):

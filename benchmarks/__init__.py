@@ -1,0 +1,1 @@
+"""What pushsa is measured by. `python -m benchmarks --help` lists the suites."""
