@@ -11,7 +11,7 @@ test: .venv/.dev
 	$(BIN)/pytest -q -n auto --dist worksteal
 
 test-thorough: .venv/.dev
-	$(BIN)/pytest -q -m thorough
+	$(BIN)/pytest -q -s -m thorough
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -55,7 +55,9 @@ def mpi_ranks(agents, transport):
             return Lap(*json.loads(answers.read_text())).rate_if_it_reached(work.answer)
 
         launcher = [*_MPIRUN, "--mca", "btl", f"self,{transport}", "-n", str(agents)]
-        with subprocess.Popen(launcher + _rival("on_mpi", folder), env=os.environ | ONE_THREAD) as mpi:
+        with subprocess.Popen(
+            launcher + _rival("on_mpi", folder), env=os.environ | ONE_THREAD
+        ) as mpi:
             try:
                 yield lap
             except BaseException:
@@ -88,7 +90,9 @@ def main():
                 own, *others = medians(contestants(work, shared_memory, tcp)).values()
                 row(f"{agents}, {work.size}", own, *(own / other for other in others))
 
-    heading("Replicas in one message, N = 8", "replicas", "rounds a second", "replica-rounds, to one's")
+    heading(
+        "Replicas in one message, N = 8", "replicas", "rounds a second", "replica-rounds, to one's"
+    )
     rates = medians({n: partial(on_processes, Workload(8, 2000, replicas=n)) for n in (1, 256)})
     for replicas, rate in rates.items():
         row(replicas, rate, replicas * rate / rates[1])

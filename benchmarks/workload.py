@@ -59,15 +59,9 @@ class Workload:
 
         return td
 
-    def edge_table(self):
-        import pandas as pd
-
-        round, hop = np.array([(t, hop) for t, hops in enumerate(self.hops) for hop in hops]).T
-        source = np.tile(np.arange(self.agents), len(hop))
-        target = (source + hop.repeat(self.agents)) % self.agents
-        return pd.DataFrame(
-            {"source": source, "target": target, "round": round.repeat(self.agents)}
-        )
+    def arcs(self, round):
+        hops, agents = self.hops[round], range(self.agents)
+        return [(agent, (agent + hop) % self.agents) for hop in hops for agent in agents]
 
     def experiment(self, **keys):
         import pushsa
@@ -76,8 +70,9 @@ class Workload:
         problem = (
             pushsa.linear(**arrays) if self.is_dense else pushsa.td(**arrays, discount=DISCOUNT)
         )
+        network = {"function": self.arcs, "period": len(self.hops)}
         keys = {"step": STEP, "replicas": self.replicas} | keys
-        return pushsa.experiment(problem, self.edge_table(), self.rounds, **keys)
+        return pushsa.experiment(problem, network, self.rounds, **keys)
 
     @cached_property
     def answer(self):

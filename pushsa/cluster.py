@@ -19,6 +19,7 @@ _BLOCK_BYTES = 2**20  # of samples or of schedule, for one agent
 _QUEUE_BYTES = 2**23  # of one neighbour's messages in a block
 _ARC_BYTES = 20
 _AGENT_BYTES = 10e6
+_MANY_AGENTS = 100
 _USE_SIMULATOR = "Use --on simulator."
 
 
@@ -62,7 +63,8 @@ class ClusterPlan:
             "bytes in a message", largest, limits.MESSAGE_BYTES, "Use fewer replicas."
         )
         liveness_s = min(spec.liveness_s, spec.timeout_s)
-        timing = Timing(min(0.5, liveness_s / 5), liveness_s, spec.timeout_s, spec.join_timeout_s)
+        heartbeat_s = min(liveness_s / 5, 0.5 if setting.agents < _MANY_AGENTS else 1.0)
+        timing = Timing(heartbeat_s, liveness_s, spec.timeout_s, spec.join_timeout_s)
         max_frame_bytes = 4 * _BLOCK_BYTES + largest + 1024 * setting.agents
         names, is_lossy = setting.network.names, setting.faults is not None
         return Cluster(names, experiment_digest, timing, max_frame_bytes, neighbours, is_lossy)

@@ -20,7 +20,7 @@ from pushsa_agent.transport import Cluster, Seat, Transport
 
 log = logging.getLogger("pushsa")
 
-_MAX_SLEEP_S = 0.25
+_MAX_SLEEP_S = 0.5
 
 
 class AwakeClock:

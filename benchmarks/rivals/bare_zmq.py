@@ -17,7 +17,6 @@ from pushsa_agent.wire import SHARE_HEAD
 from pushsa_coordinator.cores import settle
 
 
-
 def _agent(me, work, folder, keys, ports, barrier, times):
     if folder:
         settle(me, work.agents)

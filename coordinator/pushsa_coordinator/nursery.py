@@ -4,6 +4,7 @@ Orders come on standard input. After them, any byte there asks for a stop at a c
 does its end, which means the caller was killed. Events go to standard output as lines of JSON.
 """
 
+import encodings.idna  # noqa: F401 (else each child would load it, to resolve its address)
 import gc
 import json
 import logging

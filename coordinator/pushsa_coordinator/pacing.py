@@ -17,7 +17,7 @@ BLOCKS_AHEAD = 2
 MAX_BLOCK_ROUNDS = MAX_LEAD_ROUNDS // (BLOCKS_AHEAD + 1)
 # What is published must be run before a checkpoint can follow, so keep it to about a second.
 _LEAD_S = 1.0
-_FIRST_BLOCK_ROUNDS = 8
+_FIRST_BLOCK_ROUNDS = 1  # a block opens all its connections at once
 
 
 @dataclass(frozen=True)

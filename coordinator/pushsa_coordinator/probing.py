@@ -7,7 +7,7 @@ from pushsa_agent.messages import Probe
 
 
 class Prober:
-    """Probes often at first, for a quick start, and then ever less."""
+    """Probes often at first, for a quick start, and then ever less. Each wakes every agent."""
 
     def __init__(self, context: Context, probe: Probe) -> None:
         self._context = context
@@ -20,6 +20,6 @@ class Prober:
         if now >= self._probe_at:
             for topic in topics:
                 self._context.network.publish(topic, self._probe)
-            pause = 0.005 + (now - self._began_at) / 4
+            pause = 0.001 * (4 + len(self._context.agent_names)) + (now - self._began_at) / 4
             self._probe_at = now + min(pause, self._context.timing.heartbeat_s)
         return self._probe_at - now

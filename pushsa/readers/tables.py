@@ -34,7 +34,9 @@ class Table:
     def text(self, name: str) -> list[str]:
         cells = self.columns[name]
         if isinstance(cells, np.ndarray):
-            return ["" if np.isnan(value) else f"{value:.17g}" for value in cells.tolist()]
+            values, places = np.unique(cells, return_inverse=True)
+            texts = ["" if np.isnan(value) else f"{value:.17g}" for value in values.tolist()]
+            return [texts[place] for place in places.tolist()]
         return [cell.strip() for cell in cells]
 
     def numbers(self, names: Sequence[str], missing: Iterable[float | str] = ()) -> Floats:

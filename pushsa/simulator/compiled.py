@@ -26,10 +26,12 @@ _RULES: dict[type[Rule], int] = {
 _SUMS = {"none": kernels.NO_SUM, "plain": kernels.PLAIN_SUM, "corrected": kernels.CORRECTED_SUM}
 # Handing work to another thread costs about as much as this many agent-rounds.
 _WORTH_A_THREAD = 20_000
+# Threads that share a round meet twice in it, which pays only if each has this many agents.
+_WORTH_A_PART = 200
 
 
 class Crew(ThreadPoolExecutor):
-    """Splits a range of independent paths over the cores."""
+    """Splits a range of paths over the cores."""
 
     def share(self, work: Callable[[int, int], None], paths: int, cost_each: int) -> None:
         parts = max(1, min(cores(), paths, paths * cost_each // _WORTH_A_THREAD))
@@ -62,17 +64,14 @@ class CompiledEngine:
         self._crew = crew
         self._tables = tables = _tables(terms)
         self._rule = _RULES[type(learners.rule)]
-        self._run = partial(
-            kernels.run_replicas, self._rule, _SUMS[learners.averaging], tables, learners.scales
+        self._work = partial(
+            kernels.Work, self._rule, _SUMS[learners.averaging], tables, learners.scales
         )
-        self._shape = replicas, agents, width = (
-            learners.replicas,
-            len(learners.scales),
-            tables.width,
-        )
+        replicas, agents, width = learners.replicas, len(learners.scales), tables.width
+        self._shape = replicas, agents, width
+        sizes = agents * width, agents, *[agents * width] * 3, agents
         self._arrays = arrays = kernels.Replica._make(
-            _aligned((replicas, size))
-            for size in (agents * width, agents, *[agents * width] * 3, agents, width + LANES)
+            [*(_aligned((replicas, size)) for size in sizes), np.empty(0), 0]
         )
         saved = checkpoint.learners
         arrays.weight[:] = saved["state"][:, 0, -1] if saved and self._pushes else 1
@@ -92,8 +91,19 @@ class CompiledEngine:
         replicas, agents, width = self._shape
         samples = samples.reshape(len(steps), replicas, -1)
         block = kernels.Block(samples, steps, graphs.of_round, graphs.bounds(), *graphs[2:])
-        run = partial(self._run, block, self._arrays)
-        self._crew.share(run, replicas, len(steps) * agents * width // LANES)
+        vectors = agents * width // LANES
+        parts = max(1, min(cores(), agents, vectors // _WORTH_A_PART)) if replicas == 1 else 1
+        cuts = agents * np.arange(parts + 1) // parts
+        team = kernels.Team._make([cuts, *np.zeros((2, parts * LANES), np.int64)])
+
+        def run(me: int, first: int, end: int) -> None:
+            arrays = self._arrays._replace(drift=_aligned((width,)))
+            kernels.run_replicas(self._work(block), arrays, team, me, first, end)
+
+        if parts > 1:
+            self._crew.share(lambda me, _: run(me, 0, 1), parts, len(steps) * vectors // parts)
+        else:
+            self._crew.share(partial(run, 0), replicas, len(steps) * vectors)
         state = self._arrays.state
         if not max(state.max(), -state.min()) < CEILING:
             theta = self._view(state)
@@ -129,21 +139,27 @@ def _padded(vectors: Floats) -> Floats:
     return padded
 
 
-def _by_agent(table: Floats) -> tuple[Floats, int]:
-    return table.ravel(), table[0].size if len(table) > 1 else 0
+def _by_sample(table: Floats) -> tuple[Floats, int, int]:
+    """Flat, with its strides. Agents that share a sample then read one stretch of memory."""
+    each = table[0, 0].size
+    return table.swapaxes(0, 1).ravel(), len(table) * each, each * (len(table) > 1)
 
 
 def _tables(terms: Terms) -> kernels.Tables:
     nothing, no_states = np.empty(0), np.empty(0, np.int64)
     if isinstance(terms, DenseTerms):
-        columns, offsets = _padded(terms.matrices.swapaxes(2, 3)), _padded(terms.offsets)
+        size = terms.matrices.shape[2]
+        spare = [(0, 0), (0, 0), (0, -size % kernels.COLUMNS_AT_ONCE), (0, 0)]
+        columns = _padded(np.pad(terms.matrices.swapaxes(2, 3), spare))
+        per_agent = columns[0].size * (len(columns) > 1)
         return kernels.Tables(
-            columns.shape[2], columns.shape[3], *_by_agent(columns), *_by_agent(offsets),
+            size, columns.shape[3], columns.ravel(), columns.shape[2], per_agent,
+            *_by_sample(_padded(terms.offsets)),
             nothing, nothing, no_states, no_states, nothing, nothing, False,
         )  # fmt: skip
     features, directions = _padded(terms.features), _padded(terms.directions)
     return kernels.Tables(
-        terms.features.shape[1], features.shape[1], nothing, 0, *_by_agent(terms.offsets),
+        terms.features.shape[1], features.shape[1], nothing, 0, 0, *_by_sample(terms.offsets),
         features.ravel(), directions.ravel(), terms.here, terms.there,
         terms.discount, terms.carry, bool(terms.carry.any()),
     )  # fmt: skip

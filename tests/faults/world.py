@@ -1,13 +1,8 @@
-"""A whole cluster's production logic on a fake network, clock and disk, all driven by one seed.
-
-python -m tests.faults.world 20000      # that many seeds
-"""
+"""A whole cluster's production logic on a fake network, clock and disk, all driven by one seed."""
 
 import heapq
 import itertools
-import logging
 import random
-import sys
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from functools import cache
@@ -274,13 +269,3 @@ def faulty_seeds(seeds, counts=None):
             counts.update(verdict.counts)
         if verdict.fault:
             yield seed, verdict.fault
-
-
-if __name__ == "__main__":
-    logging.disable()
-    totals, failures = Counter(), 0
-    for failure in faulty_seeds(range(*map(int, sys.argv[1:])), totals):
-        failures += 1
-        print(*failure, flush=True)
-    print(f"{failures} wrong or stuck; {dict(totals)}")
-    sys.exit(bool(failures))
