@@ -12,7 +12,7 @@ import zmq
 import zmq.backend
 from zmq.utils.monitor import recv_monitor_message
 
-from pushsa_agent import addresses, wire
+from pushsa_agent import addresses, urgency, wire
 from pushsa_agent.ear import Ear
 from pushsa_agent.members import COLLECTOR, COORDINATOR, ORACLE, label
 from pushsa_agent.messages import Message, Pulse
@@ -23,8 +23,13 @@ from pushsa_agent.wire import BIN32, SHARE_HEAD, SHARE_START, UINT64
 log = logging.getLogger("pushsa")
 
 _TOPIC_BYTES = 4
-_LOSSY_QUEUE = 64
 _MAX_BATCH = 256
+_HANDSHAKES = (
+    zmq.EVENT_HANDSHAKE_SUCCEEDED
+    | zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
+    | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
+    | zmq.EVENT_HANDSHAKE_FAILED_AUTH
+)
 _NOBLOCK = int(zmq.NOBLOCK)
 _send = zmq.backend.Socket.send  # without the options that cost more than the sending does
 
@@ -42,7 +47,8 @@ class Cluster:
 
     def descriptors(self, member: int) -> int:
         """How many open files a process needs, with room for connections that are closing."""
-        return 48 + (4 * self.max_neighbours if member >= 0 else 3 * len(self.agent_names))
+        per_neighbour = 6 if self.lossy else 4
+        return 48 + (per_neighbour * self.max_neighbours if member >= 0 else 3 * len(self.agent_names))
 
 
 @dataclass(frozen=True)
@@ -73,7 +79,8 @@ class Transport:
         self._outlets: dict[int, Socket] = {}
         self._publishers: dict[Socket, int] = {}
         self._complaints: set[tuple[int, type]] = set()
-        self._monitor: Socket | None = None
+        self._monitors: set[Socket] = set()
+        self._dialled: list[Socket] = []  # the monitors of outlets
         try:
             self.address = self._open(incarnation, own_host)
         except BaseException:
@@ -89,6 +96,8 @@ class Transport:
         self._inlet = self._secure.server(zmq.PUB if publishes else zmq.ROUTER)
         self._ear = Ear(self._inlet, self._decode)
         self.overhear = self._ear.overhear
+        if self._cluster.lossy and seat.member >= 0:
+            self._watch(self._inlet, zmq.EVENT_ACCEPTED)
         if not publishes:
             self._poller.register(self._inlet, zmq.POLLIN)
 
@@ -110,17 +119,26 @@ class Transport:
         control = self._secure.client(zmq.DEALER, COORDINATOR)
         control.routing_id = incarnation.encode()
         control.linger = 500  # ms, for the last heartbeat
-        self._monitor = control.get_monitor_socket(
-            zmq.EVENT_HANDSHAKE_SUCCEEDED
-            | zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
-            | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
-            | zmq.EVENT_HANDSHAKE_FAILED_AUTH
-        )
-        self._poller.register(self._monitor, zmq.POLLIN)
+        self._watch(control, _HANDSHAKES)
         # By name, which ZeroMQ resolves anew each time: a restarted container may have moved.
         control.connect("tcp://{}:{}".format(*addresses.split(self._seat.coordinator)))
         self._outlets[COORDINATOR] = control
         return control
+
+    def _watch(self, socket: Socket, events: int) -> Socket:
+        # Its default name is reused with a descriptor, which may be before the old one is free.
+        monitor = socket.get_monitor_socket(events, f"inproc://{secrets.token_hex(8)}")
+        self._monitors.add(monitor)
+        self._poller.register(monitor, zmq.POLLIN)
+        return monitor
+
+    def _note(self, event: int, descriptor: int) -> None:
+        if event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
+            self.handshakes_failed = 0
+        elif event & _HANDSHAKES:
+            self.handshakes_failed += 1
+        else:
+            urgency.hasten(descriptor)
 
     def send(self, members: Iterable[int], message: Message) -> None:
         frame = wire.encode(message)
@@ -147,10 +165,8 @@ class Transport:
         socket.routing_id = secrets.token_hex(16).encode()
         socket.rcvhwm = 1  # nothing should come back
         if self._cluster.lossy and member != COLLECTOR:
-            socket.sndhwm = _LOSSY_QUEUE
-            # After a partition, dial again rather than wait out TCP's backoff.
-            socket.tcp_maxrt = socket.connect_timeout = 3000
-            socket.handshake_ivl = 5000
+            urgency.make_impatient(socket)
+            self._dialled.append(self._watch(socket, zmq.EVENT_CONNECTED))
         socket.connect(endpoint)
 
     def subscribe(self, member: int, address: str, topic: int) -> None:
@@ -176,11 +192,14 @@ class Transport:
 
     def disconnect(self) -> None:
         for member in self._outlets.keys() - {COORDINATOR}:
-            self._outlets.pop(member).close()
-        while self._publishers:
-            socket, _ = self._publishers.popitem()
+            outlet = self._outlets.pop(member)
+            outlet.disable_monitor()
+            outlet.close()
+        for socket in (*self._publishers, *self._dialled):
             self._poller.unregister(socket)
             socket.close()
+        self._monitors.difference_update(self._dialled)
+        self._publishers, self._dialled = {}, []
 
     def receive(self, timeout_s: float) -> Iterator[tuple[int, Message]]:
         """The messages that are waiting on any socket, or that come first."""
@@ -189,11 +208,9 @@ class Transport:
             if socket is self._secure.gate:
                 while socket.poll(0):
                     self._secure.answer_handshake()
-            elif self._monitor and socket is self._monitor:
-                worked = (
-                    recv_monitor_message(self._monitor)["event"] == zmq.EVENT_HANDSHAKE_SUCCEEDED
-                )
-                self.handshakes_failed = 0 if worked else self.handshakes_failed + 1
+            elif socket in self._monitors:
+                event = recv_monitor_message(socket)
+                self._note(event["event"], event["value"])
             else:
                 with suppress(zmq.Again):
                     for _ in range(_MAX_BATCH):

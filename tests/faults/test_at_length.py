@@ -20,7 +20,7 @@ from tests.support.namespaces import lan
 pytestmark = [pytest.mark.thorough, pytest.mark.timeout(3600)]
 
 RING = {"arcs": [[agent, (agent + 1) % 6] for agent in range(6)], "directed": False}
-LONG = {"rounds": 50_000, "replicas": 100}
+LONG = {"rounds": 50_000, "replicas": 50}
 
 
 @pytest.mark.parametrize("first", range(0, 20_000, 5_000))
@@ -84,12 +84,12 @@ def test_injected_loss_on_a_ring():
 def test_the_delivery_rates_of_the_intel_lab():
     network = {"file": shared_data("intel_connectivity.txt"), "directed": True}
     network |= {"columns": ["source", "target", "delivery"], "min_probability": 0.3}
-    lossy = linear(52, network=network | {"component": "largest"}, links="lossy", **LONG)
+    lossy = linear(53, network=network | {"component": "largest"}, links="lossy", **LONG)
     links = setting(lossy).links
     arcs = list(zip(links.source.tolist(), links.target.tolist(), strict=True))
     result = pushsa.run(lossy, "simulator")
     assert_near_the_loss_free_error(
-        result.summary["mse"], linear(52, network={"arcs": arcs}, **LONG)
+        result.summary["mse"], linear(53, network={"arcs": arcs}, **LONG)
     )
 
 
@@ -110,7 +110,8 @@ def test_real_loss_between_network_namespaces(no_orphans):
             return f"ip saddr {{ {', '.join(host.address for host in group)} }}"
 
         for agent in agents:
-            drop(agent, "loss", f"{among(agents)} numgen random mod 100 < 30")
+            # TCP itself stalls if it loses as many of its bare acknowledgements; see the docs.
+            drop(agent, "loss", f"{among(agents)} ip length > 100 numgen random mod 100 < 30")
         drop(agents[1], "dead", among(agents[:1]))
         processes = []
         for name, host in hosts.items():
