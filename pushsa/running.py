@@ -12,6 +12,7 @@ from typing import Literal, get_args
 
 from pushsa.cluster import ClusterPlan
 from pushsa.errors import ClusterError, DivergedError, InputError, blaming, suggestion
+from pushsa.experiments.code import sendable
 from pushsa.experiments.loading import ExperimentLike, Overrides, load_experiment
 from pushsa.experiments.saving import live_code
 from pushsa.experiments.schema import Experiment
@@ -102,6 +103,8 @@ def prepare(experiment: Experiment, on: str, skip_checks: bool) -> Plan:
         if plan.setting.problem.missing_part:
             raise InputError(plan.setting.problem.missing_part)
         plan.records  # noqa: B018 (checks [record])
+        if on != "simulator":
+            sendable(live_code(experiment))
         if on == "processes":
             ClusterPlan(plan).require_room_here()
         elif on == "ray":

@@ -14,6 +14,15 @@ from pushsa_agent.ports import Clock, LinkError, Network, Timing
 log = logging.getLogger("pushsa")
 
 
+def describe_error(who: str, error: Exception) -> str:
+    """With the traceback from where the user's code begins, if that is where it arose."""
+    first = error.__traceback__
+    while first and first.tb_frame.f_globals.get("__name__", "").startswith("pushsa"):
+        first = first.tb_next
+    lines = traceback.format_exception(type(error), error, first or error.__traceback__)
+    return f"An error stopped {who}:\n{''.join(lines).rstrip()}"
+
+
 class Context(NamedTuple):
     """A process's place in the cluster."""
 
@@ -120,7 +129,7 @@ class Member(ABC):
 
     def explain(self, error: Exception) -> str:
         me = self.context.label(self.context.identity.member)
-        return f"An error stopped {me}:\n{''.join(traceback.format_exception(error)).rstrip()}"
+        return describe_error(me, error)
 
     def _leave(self, outcome: Outcome) -> None:
         if self.outcome is None:

@@ -48,7 +48,9 @@ class Cluster:
     def descriptors(self, member: int) -> int:
         """How many open files a process needs, with room for connections that are closing."""
         per_neighbour = 6 if self.lossy else 4
-        return 48 + (per_neighbour * self.max_neighbours if member >= 0 else 3 * len(self.agent_names))
+        return 48 + (
+            per_neighbour * self.max_neighbours if member >= 0 else 3 * len(self.agent_names)
+        )
 
 
 @dataclass(frozen=True)

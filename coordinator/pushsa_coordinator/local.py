@@ -15,14 +15,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-import cloudpickle
-
 from pushsa_agent.members import everyone
 from pushsa_agent.messages import Outcome
 from pushsa_agent.process import signals_noted
 from pushsa_agent.secure import reserve_descriptors
 from pushsa_agent.transport import Cluster
 from pushsa_coordinator.jobs import Jobs
+from pushsa_coordinator.pickling import pickled
 
 log = logging.getLogger("pushsa")
 
@@ -38,7 +37,7 @@ def reserve_for(cluster: Cluster) -> None:
 
 def launch(jobs: Jobs, logs: Path, lock_fd: int, on_tick: Callable[[], None]) -> Outcome:
     """Run to the end, and leave no process behind. All of them hold `lock_fd` while they live."""
-    orders = cloudpickle.dumps(sys.path) + cloudpickle.dumps((jobs, logs))
+    orders = pickled(sys.path, (jobs, logs))
     logs.mkdir(exist_ok=True)
     with signals_noted() as signals, (logs / "launcher.log").open("ab") as errors:
         nursery = subprocess.Popen(

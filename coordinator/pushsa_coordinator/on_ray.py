@@ -18,7 +18,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -30,6 +29,7 @@ from pushsa_agent.secure import new_keys
 from pushsa_agent.transport import Cluster, Seat
 from pushsa_coordinator.coordinator import INTERRUPTED
 from pushsa_coordinator.jobs import Jobs
+from pushsa_coordinator.pickling import pickled
 
 log = logging.getLogger("pushsa")
 
@@ -124,8 +124,7 @@ class _Troupe:
     def _start(self, member: int) -> None:
         role = min(member, 0)
         if role not in self._orders:
-            orders = cloudpickle.dumps(sys.path) + cloudpickle.dumps(self._jobs.role(member))
-            self._orders[role] = ray.put(orders)
+            self._orders[role] = ray.put(pickled(sys.path, self._jobs.role(member)))
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         place = here if member in (COORDINATOR, COLLECTOR) else "SPREAD"
         # All must run at once, however few CPUs there are; asking for none would not spread them.

@@ -12,9 +12,12 @@ def names() -> list[str]:
 
 
 def path(name: str) -> Path:
-    if name not in names():
-        raise InputError(f"there is no example `{name}`. {suggestion(name, names())}")
-    return FOLDER / f"{name}.toml"
+    """Of an experiment, or of a module such as trimmed.py."""
+    files = {file.stem: file for file in FOLDER.glob("*.toml")}
+    files |= {file.name: file for file in FOLDER.glob("[a-z]*.py")}
+    if name not in files:
+        raise InputError(f"there is no example `{name}`. {suggestion(name, sorted(files))}")
+    return files[name]
 
 
 def about(name: str) -> str:

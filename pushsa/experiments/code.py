@@ -1,4 +1,4 @@
-"""Finding the user's own code from "module:name"."""
+"""Finding the user's own code from "module:name", and reporting its faults."""
 
 import hashlib
 import importlib
@@ -8,18 +8,25 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import reduce
 from pathlib import Path
+from pickle import PicklingError
 from types import ModuleType
 from typing import Any
 
 import cloudpickle
 
 from pushsa.errors import InputError, suggestion
+from pushsa_coordinator.pickling import pickled
 
 
 def resolve(reference: str | Callable[..., Any], folder: Path, key: str) -> Callable[..., Any]:
     if not isinstance(reference, str):
         return reference
     module_name, _, name = reference.partition(":")
+    if module_name == "__main__" or "<" in name:
+        raise InputError(
+            f"`{key}` was defined in a notebook or a script, where `{name}` cannot be found again "
+            "by name. Move it to a module or, to resume, call pushsa.resume(folder, experiment=…)."
+        )
     file = source_file(reference, folder)
     if str(folder) not in sys.path:
         sys.path.append(str(folder))  # for the module's own imports
@@ -63,6 +70,16 @@ def _import_file(file: Path) -> ModuleType:
             raise
         cloudpickle.register_pickle_by_value(module)
     return sys.modules[name]
+
+
+def sendable(value: Any) -> bytes:
+    try:
+        return pickled(value)
+    except (TypeError, PicklingError) as error:
+        raise InputError(
+            f"the experiment cannot be sent to another process: {error}. Open files, locks and "
+            "connections inside the functions that use them."
+        ) from None
 
 
 @contextmanager

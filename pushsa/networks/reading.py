@@ -2,6 +2,7 @@
 
 import io
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable
 from itertools import compress
@@ -55,7 +56,7 @@ def _from_table(spec: schema.Network, weighted: bool) -> Links:
             'in order, as in columns = ["time", "source", "target"], and set `directed`.',
             error.file,
         ) from None
-    sources, targets = table.text("source"), table.text("target")
+    sources, targets = _node_names(table)
     if spec.columns and plain(sources[0]) in ("from", "src", "sender", "i"):
         raise table.complain(0, "this looks like a header. Call the columns `source` and `target`.")
     columns = [name for name in wanted if name in table.columns]
@@ -76,6 +77,23 @@ def _from_table(spec: schema.Network, weighted: bool) -> Links:
             f"Left out rows of {Path(table.origin).name} that lack a value: {lines}."
         )
     return links
+
+
+def _node_names(table: Table) -> list[list[str]]:
+    """A column of numbers with a gap in it is often saved as 1.0, 2.0, …"""
+    ends = table.text("source"), table.text("target")
+    name = {
+        text: re.sub(r"^(\d+)\.0$", r"\1", unicodedata.normalize("NFC", text))
+        for text in {*ends[0], *ends[1]}
+    }
+    spelling: dict[str, str] = {}
+    for each in sorted(name.values()):
+        if (twin := spelling.setdefault(plain(each), each)) != each:
+            cure = "Spell them alike or, if they are two nodes, rename one."
+            raise InputError(
+                f"`{twin}` and `{each}` differ only in case or spacing. {cure}", table.origin
+            )
+    return [[name[text] for text in column] for column in ends]
 
 
 def _require_range(table: Table, name: str, column: Any) -> None:

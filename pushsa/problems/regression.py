@@ -79,9 +79,18 @@ def _complete_rows(
     if not complete.any():
         emptiest = names[gaps.sum(axis=0).argmax()]
         raise InputError(f"no row is complete; `{emptiest}` has the most gaps.", table.origin)
+    _refuse_totals(table, values)
     note = f"Used {complete.sum():,} of the {len(values):,} rows of {Path(table.origin).name}"
     left_out = f"; {(~complete).sum():,} lack a value" if gaps.any() else ""
     return values[complete], complete, f"{note}{left_out}."
+
+
+def _refuse_totals(table: Table, values: Floats) -> None:
+    """A spreadsheet's last row may be its sums, and would outweigh all the data."""
+    sums = np.nansum(values[:-1], axis=0)
+    is_outlier = (abs(sums) > 2 * np.nan_to_num(abs(values[:-1])).max(axis=0, initial=0)).any()
+    if is_outlier and np.allclose(values[-1], sums, rtol=1e-4, atol=1e-9):
+        raise table.complain(-1, "it holds the totals of the rows above it. Delete it.")
 
 
 def _model(

@@ -72,7 +72,7 @@ def _read_cells(path: Path) -> Floats:
 
     layout = max(ways, key=lambda way: sum(is_numeric(cells) for _, cells in way.top()))
     rows = list(layout.rows())
-    first = next((index for index, row in enumerate(rows) if is_numeric(row[1])), None)
+    first = next((index for index, row in enumerate(rows) if any(map(is_number, row[1]))), None)
     if first is None:
         raise InputError("there is no row of numbers.")
     rows = rows[first:]

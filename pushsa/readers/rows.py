@@ -56,21 +56,20 @@ def _text_rows(text: str, separator: str) -> Iterator[Row]:
 
 
 def _sheets(content: bytes, wanted: str | None) -> list[Any]:
-    import pandas as pd
+    from openpyxl import load_workbook
 
     try:
-        sheets = pd.read_excel(
-            io.BytesIO(content), None, header=None, dtype=object, na_filter=False
-        )
+        book = load_workbook(io.BytesIO(content), read_only=True, data_only=True)
     except Exception as error:  # openpyxl raises many kinds
         raise InputError(f"this is not a readable Excel file ({error}).") from None
-    if wanted is not None and wanted not in sheets:
-        raise InputError(f"there is no sheet `{wanted}`. {suggestion(wanted, sheets)}")
-    return [sheet for name, sheet in sheets.items() if wanted in (None, name)]
+    if wanted is not None and wanted not in book.sheetnames:
+        raise InputError(f"there is no sheet `{wanted}`. {suggestion(wanted, book.sheetnames)}")
+    return [sheet for sheet in book.worksheets if wanted in (None, sheet.title)]
 
 
 def _sheet_rows(sheet: Any) -> Iterator[Row]:
-    for number, values in enumerate(sheet.itertuples(index=False, name=None), 1):
-        cells = [str(value) for value in values]
+    sheet.reset_dimensions()  # some programs record them wrongly
+    for number, values in enumerate(sheet.values, 1):
+        cells = ["" if value is None else str(value) for value in values]
         if "".join(cells).strip():
             yield number, cells

@@ -5,6 +5,7 @@ the separator.
 """
 
 import io
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,9 +40,9 @@ class Table:
             return [texts[place] for place in places.tolist()]
         return [cell.strip() for cell in cells]
 
-    def numbers(self, names: Sequence[str], missing: Iterable[float | str] = ()) -> Floats:
+    def numbers(self, names: Sequence[str], missing: Iterable[float | str] | None = None) -> Floats:
         """One column for each name, with NaN for a gap."""
-        markers = [str(marker) for marker in missing]
+        markers = [str(marker) for marker in missing or ()]
         textual = [self.columns[name] for name in names if isinstance(self.columns[name], list)]
         with blaming(self.origin):
             mark = self.decimal or numbers.decimal_mark(textual, self.separator)
@@ -54,7 +55,8 @@ class Table:
                 if np.isinf(column).any():
                     raise numbers.CellError(int(np.isinf(column).argmax()), "the value is infinite")
             except numbers.CellError as error:
-                cure = "Correct the cell or, if it marks a gap, list it in `missing`."
+                gap = "" if missing is None else " or, if it marks a gap, list it in `missing`"
+                cure = f"Correct the cell{gap}."
                 raise self.complain(error.row, f"in `{name}`, {error.complaint}. {cure}") from None
         codes = [float(marker.replace(",", ".")) for marker in markers if numbers.is_number(marker)]
         values[np.isin(values, codes)] = np.nan
@@ -89,7 +91,7 @@ def read_table(
 
 
 def plain(name: str) -> str:
-    return " ".join(name.split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
 
 
 def _read_parquet(content: bytes) -> Any:
@@ -172,7 +174,7 @@ def _gather(
         if len(cells) != width:
             if cells[0].lstrip().startswith("#"):
                 continue
-            if "".join(cells[width:]).strip():
+            if separator and "".join(cells[width:]).strip():
                 raise InputError(
                     f"row {line} has {len(cells)} cells, and there are {width} columns. Put "
                     "quotes around a cell that holds the separator, or set `separator`."

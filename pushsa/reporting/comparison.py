@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from pushsa.columns import Columns
 from pushsa.reporting.charts import PALETTE, Axis, Chart, Series
 from pushsa.reporting.compared import SCORES, Compared, Group, grouped, varied
 from pushsa.reporting.convergence import DISAGREEMENT, DISAGREEMENT_MEANS, ERROR, ROUND
-from pushsa.reporting.document import Columns, Document, Section
+from pushsa.reporting.document import Document, Section
 from pushsa.results.wording import counted, tally
 
 _MAX_CHARTS, _MAX_TROUBLES = 12, 200

@@ -1,21 +1,18 @@
 """A report as plain data, and as one HTML file that needs nothing else."""
 
-import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 from jinja2 import Environment, StrictUndefined, Template
 
+from pushsa.columns import Columns, cell
 from pushsa.reporting import svg
 from pushsa.reporting.charts import Figure
 from pushsa.results import disk
-
-Columns = Mapping[str, Sequence[Any]]
 
 _COMMAND = re.compile(r"`(pushsa \w+)`")
 
@@ -47,16 +44,10 @@ class Document:
             file.write(page.encode(errors="replace"))
 
 
-def _shown(value: Any) -> str:
-    if isinstance(value, float):
-        return "" if math.isnan(value) else f"{value + 0.0:.6g}"
-    return "" if value is None else f"{value:,}" if type(value) is int else str(value)
-
-
 @cache
 def _template() -> Template:
     environment = Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined
     )
-    environment.filters |= {"svg": svg.render, "shown": _shown, "split_at_commands": _COMMAND.split}
+    environment.filters |= {"svg": svg.render, "shown": cell, "split_at_commands": _COMMAND.split}
     return environment.from_string((files(__package__) / "page.html").read_text(encoding="utf-8"))

@@ -1,7 +1,6 @@
 """The simulator: the same plan, samples and store as a cluster, in one process."""
 
 import time
-import traceback
 from bisect import bisect_right
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -14,6 +13,7 @@ from pushsa.problems.terms import Terms
 from pushsa.simulator.engine import Engine
 from pushsa.simulator.lockstep import LockstepEngine
 from pushsa_agent.learner import DivergenceError
+from pushsa_agent.member import describe_error
 from pushsa_agent.members import label
 from pushsa_agent.messages import Outcome, Overview
 from pushsa_agent.process import signals_noted
@@ -69,7 +69,7 @@ class _Simulation:
         saved = store.open_epoch(()).checkpoint
         engine, round, block_rounds = self._restore(saved), saved.round, 1
         saved_at = shown_at = time.monotonic()
-        shown_round, max_block_rounds = round, self._max_block_rounds()
+        shown_round, first_round, max_block_rounds = round, round + 1, self._max_block_rounds()
         while round < store.rounds and not signals:
             began_at, record = time.monotonic(), plan.records[bisect_right(plan.records, round)]
             try:
@@ -87,7 +87,9 @@ class _Simulation:
             if round == store.rounds or now - saved_at > plan.experiment.cluster.checkpoint_s:
                 store.save(saved := engine.checkpoint(round, self._source.save()))
                 saved_at = time.monotonic()
-            if now - shown_at > _SHOW_EVERY_S:
+            if round == first_round:  # its time may have gone on compiling
+                shown_at, shown_round = now, round
+            elif now - shown_at > _SHOW_EVERY_S:
                 store.show(Overview(round, (round - shown_round) / (now - shown_at), (), ""))
                 shown_at, shown_round = now, round
                 on_tick()
@@ -128,8 +130,7 @@ class _Simulation:
     def explain(self, error: Exception) -> str:
         if isinstance(error, OSError) and error.errno:
             return f"Cannot write the run folder: {error}."
-        trace = "".join(traceback.format_exception(error)).rstrip()
         who = "the run"
         if isinstance(self._engine, LockstepEngine) and self._engine.agent is not None:
             who = label(self._engine.agent, self._plan.setting.network.names)
-        return f"An error stopped {who}:\n{trace}"
+        return describe_error(who, error)

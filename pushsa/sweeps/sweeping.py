@@ -11,9 +11,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import cloudpickle
-
 from pushsa.errors import InputError
+from pushsa.experiments.code import sendable
 from pushsa.experiments.loading import ExperimentLike
 from pushsa.experiments.schema import Experiment
 from pushsa.limits import cores
@@ -137,24 +136,13 @@ def carry_out(
 
 
 def _launch(orders: dict[Path, Order], on: str, jobs: int | None) -> Ended:
-    pickled = ((_pickled(order), folder) for folder, order in orders.items())
+    sent = ((sendable(order), folder) for folder, order in orders.items())
     if on == "ray":
         from pushsa.sweeps.on_ray import run_on_ray
 
-        return run_on_ray(pickled, jobs)
+        return run_on_ray(sent, jobs)
     # A cluster of processes fills the machine by itself.
-    return run_here(pickled, min(len(orders), jobs or (cores() if on == "simulator" else 1)))
-
-
-def _pickled(order: Order) -> bytes:
-    try:
-        pickled: bytes = cloudpickle.dumps(order)
-    except (TypeError, cloudpickle.pickle.PicklingError) as error:
-        raise InputError(
-            f"the experiment cannot be sent to another process: {error}. Open files, locks and "
-            "connections inside the functions that use them."
-        ) from None
-    return pickled
+    return run_here(sent, min(len(orders), jobs or (cores() if on == "simulator" else 1)))
 
 
 def _follow(running: Ended, count: int, signals: list[int], progress: bool) -> dict[str, Outcome]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from pushsa.columns import table
 from pushsa.errors import blaming
 from pushsa.experiments.loading import ExperimentLike, Overrides, load_experiment
 from pushsa.plan import Plan, plan_for
@@ -12,7 +13,7 @@ from pushsa.theory.constants import Real, Symbols, mp
 from pushsa.theory.figures import Figure, brief, figure, one_minus
 from pushsa.theory.obstacles import instability
 from pushsa.theory.premises import Premises
-from pushsa.theory.report import Report, spaced, table
+from pushsa.theory.report import Report, spaced
 from pushsa.theory.theorems import Constants, Theorem
 
 _POINTS_PAST_THE_RUN = 13  # four a decade
@@ -55,7 +56,8 @@ class Bounds(Report):
                     "as printed": [brief(self.constants[name]) for name in names],
                     "repaired": [brief(repaired[n]) if n in repaired else "" for n in names],
                     "origin": [self.origins[name] for name in names],
-                }
+                },
+                len(names),
             )
         if self.round:
             curve = {"round": self.round, "mse at most": self.mse_bound}

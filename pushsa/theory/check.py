@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from pushsa.columns import table
 from pushsa.errors import InputError, blaming
 from pushsa.experiments.loading import ExperimentLike, Overrides, load_experiment
 from pushsa.plan import Plan, plan_for
@@ -14,7 +15,7 @@ from pushsa.setting import Setting
 from pushsa.theory.assumptions import Finding, findings
 from pushsa.theory.obstacles import objections
 from pushsa.theory.premises import Premises
-from pushsa.theory.report import Report, table
+from pushsa.theory.report import Report
 from pushsa_agent.arrays import Floats
 
 _MARKS = {"holds": "ok", "unknown": "?", "voids": "void", "dooms": "FAIL"}
@@ -53,7 +54,8 @@ class Check(Report):
         yield ""
         yield from self._limits()
         if self.influence and np.ptp(self.influence) > 1e-9 * max(self.influence):
-            yield from _first_rows({"agent": self.agent_names, "influence": self.influence})
+            yield from table({"agent": self.agent_names, "influence": self.influence}, _MAX_ROWS)
+            yield ""
         if not self.ok:
             yield "`pushsa run` refuses this, for what is marked FAIL."
         elif any(finding.status == "voids" for finding in self.findings):
@@ -70,7 +72,8 @@ class Check(Report):
         else:
             yield "θ* is the plain-average solution."
             columns = {"θ*": self.limit}
-        yield from _first_rows({"entry": self.names, **columns})
+        yield from table({"entry": self.names, **columns}, _MAX_ROWS)
+        yield ""
 
 
 def check(experiment: ExperimentLike, *, overrides: Overrides | None = None) -> Check:
@@ -139,10 +142,3 @@ def _with_figures(found: Check, setting: Setting, plan: Plan | None) -> Check:
 
 def _listed(values: Floats | None) -> list[float] | None:
     return None if values is None else values.tolist()
-
-
-def _first_rows(columns: dict[str, list[str] | list[float]]) -> Iterator[str]:
-    yield from table({name: column[:_MAX_ROWS] for name, column in columns.items()})
-    if (more := len(next(iter(columns.values()))) - _MAX_ROWS) > 0:
-        yield f"  … and {more:,} more; --json prints them all."
-    yield ""

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pushsa.columns import table
 from pushsa.errors import InputError, blaming
 from pushsa.experiments.loading import ExperimentLike, Overrides, load_experiment
 from pushsa.networks.topology import Cycle
@@ -16,7 +17,7 @@ from pushsa.setting import Setting
 from pushsa.theory.dynamics import Dynamics, has_fixed_path, why_not_jump_linear
 from pushsa.theory.errors import Error
 from pushsa.theory.obstacles import objections
-from pushsa.theory.report import Report, spaced, table
+from pushsa.theory.report import Report, spaced
 
 EXACT_S = 60.0  # past this much estimated work, replicas are simulated
 _SIMULATION_S = 30.0

@@ -93,11 +93,6 @@ def test_the_delivery_rates_of_the_intel_lab():
     )
 
 
-def drop(host, table, rule):
-    chain = f"chain in {{ type filter hook input priority 0; {rule} drop; }}"
-    host.run("nft", "-f", "-", input=f"table ip {table} {{ {chain}; }}\n")
-
-
 def test_real_loss_between_network_namespaces(no_orphans):
     loss_free, names = linear(6, network=RING, **LONG), [f"agent-{n}" for n in range(6)]
     file = write(loss_free | {"links": "lossy"})
@@ -111,29 +106,18 @@ def test_real_loss_between_network_namespaces(no_orphans):
 
         for agent in agents:
             # TCP itself stalls if it loses as many of its bare acknowledgements; see the docs.
-            drop(agent, "loss", f"{among(agents)} ip length > 100 numgen random mod 100 < 30")
-        drop(agents[1], "dead", among(agents[:1]))
-        processes = []
-        for name, host in hosts.items():
-            words = (
-                name.partition("-")[0],
-                f"cluster/{name}.toml",
-                *["--out", "run"] * (name == "collector"),
-            )
-            processes.append(host.pushsa(*words, stderr=None))
+            agent.drop("loss", f"{among(agents)} ip length > 100 numgen random mod 100 < 30")
+        agents[1].drop("dead", among(agents[:1]))
+        processes = [host.take_seat(name, stderr=None) for name, host in hosts.items()]
 
         def reach(round):
-            return wait_for(
-                lambda: (
-                    (now := (read("run", "status.json") or {}).get("round", 0)) >= round and now
-                ),
-                3000,
-            )
+            wait_for(lambda: (read("run", "status.json") or {}).get("round", -1) >= round, 3000)
+            return read("run", "status.json")["round"]
 
         first = reach(10_000)
         for side, other in (sides, sides[::-1]):
             for agent in side:
-                drop(agent, "split", among(other))
+                agent.drop("split", among(other))
         reach(first + 1_000)
         for agent in agents:
             agent.run("nft", "delete", "table", "ip", "split")

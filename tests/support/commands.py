@@ -1,12 +1,16 @@
 """Running the real command, and watching real processes."""
 
 import json
+import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
+
+from pushsa.cli.app import app
 
 ROOT = Path(__file__).resolve().parents[2]
 PUSHSA = [sys.executable, "-P", "-m", "pushsa"]
@@ -49,3 +53,20 @@ def wait_for(condition, timeout_s=90):
         assert time.monotonic() < give_up_at, "the condition never came true"
         time.sleep(0.02)
     return value
+
+
+def invoke(*arguments, code=0):
+    """The command within this process, which is quicker, for tests that need no other."""
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result
+
+
+def invoke_json(*arguments, code=0):
+    return json.loads(invoke(*arguments, "--json", code=code).stdout)
+
+
+def program(name):
+    if not (path := shutil.which(name)):
+        pytest.skip(f"{name} is not installed")
+    return path

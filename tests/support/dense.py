@@ -64,3 +64,14 @@ def random_period(rng, agents, length):
 def edge_table(graphs):
     rows = (f"{a},{b},{t}\n" for t, graph in enumerate(graphs) for a, b in graph)
     return "source,target,round\n" + "".join(rows)
+
+
+def mixing_time(arrays, tolerance):
+    """The first t ≥ 1 at which the means of A and of each b, given any X₀, are that near."""
+    away = np.eye(len(arrays["P"])) - stationary(arrays["P"])
+    for t in range(1, 1000):
+        away = away @ (arrays["P"] - stationary(arrays["P"]))
+        matrices = np.linalg.norm(np.tensordot(away, arrays["A"], 1), 2, axis=(1, 2))
+        if max(matrices.max(), np.linalg.norm(away @ arrays["b"], axis=2).max()) <= tolerance:
+            return t
+    raise AssertionError("the chain does not mix")

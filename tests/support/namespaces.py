@@ -6,20 +6,21 @@ change, the machine's real network.
     with lan("coordinator", "agent-0") as hosts:
         hosts["coordinator"].address                    # its IPv4 address; names resolve too
         hosts["agent-0"].pushsa("agent", "agent-0.toml")  # a Popen, killed on leaving
-        hosts["agent-0"].run("nft", "-f", "-", input=rules)
+        hosts["agent-0"].drop("firewall", "tcp dport 7470")
 """
 
 import os
 import shutil
+import signal
 import subprocess
 import uuid
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
-from tests.support.commands import PUSHSA
+from tests.support.commands import PUSHSA, program
 
 SUBNET = "10.213.7"
 
@@ -48,6 +49,16 @@ class Host:
 
     def pushsa(self, *arguments, **options):
         return self.start(*PUSHSA, *arguments, **options)
+
+    def drop(self, table, packets, how="drop"):
+        """Have nftables drop these packets as they arrive, until the table is deleted."""
+        chain = f"chain in {{ type filter hook input priority 0; {packets} {how}; }}"
+        self.run(program("nft"), "-f", "-", input=f"table ip {table} {{ {chain}; }}\n")
+
+    def take_seat(self, name, *options, **popen):
+        """Run this process of the deployment in ./cluster. The results go to ./run."""
+        out = ["--out", "run"] * (name == "collector")
+        return self.pushsa(name.partition("-")[0], f"cluster/{name}.toml", *out, *options, **popen)
 
 
 @contextmanager
@@ -78,8 +89,16 @@ def _namespace(name, cleanup):
     made = subprocess.run(["ip", "netns", "add", name], capture_output=True, text=True)
     if made.returncode:
         pytest.skip(f"cannot make a network namespace: {made.stderr}")
-    cleanup.callback(subprocess.run, ["ip", "netns", "delete", name], check=True)
+    cleanup.callback(_remove, name)
     return name
+
+
+def _remove(namespace):
+    """With whatever the test's processes have started there."""
+    for pid in subprocess.check_output(["ip", "netns", "pids", namespace]).split():
+        with suppress(ProcessLookupError):
+            os.kill(int(pid), signal.SIGKILL)
+    subprocess.run(["ip", "netns", "delete", namespace], check=True)
 
 
 def _ip(namespace, *commands):

@@ -1,0 +1,24 @@
+"""Handing a plan to one's own child processes, with any functions from a notebook in it."""
+
+import io
+import marshal
+from types import CodeType
+from typing import Any
+
+import cloudpickle
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        # cloudpickle blanks the file's name, which the user needs in a traceback.
+        if isinstance(value, CodeType):
+            return marshal.loads, (marshal.dumps(value),)
+        return super().reducer_override(value)
+
+
+def pickled(*values: Any) -> bytes:
+    """One after another, so that reading the first can prepare for the next."""
+    file = io.BytesIO()
+    for value in values:
+        _Pickler(file).dump(value)
+    return file.getvalue()

@@ -1,0 +1,49 @@
+"""The default step is efficient and its intervals cover: a seeded sample of the benchmarks."""
+
+import numpy as np
+import pytest
+
+import pushsa
+from benchmarks import efficiency, robustness
+from tests.support import dense
+from tests.support.experiments import linear, setting
+
+
+def test_the_efficient_covariance_is_the_sum_over_all_lags():
+    experiment = linear()
+    arrays, found = experiment["problem"]["file"], setting(experiment)
+    law = dense.stationary(arrays["P"])
+    noise = arrays["A"] @ found.limit + arrays["b"].mean(axis=0)
+    lags = [(noise.T * law) @ np.linalg.matrix_power(arrays["P"], k) @ noise for k in range(200)]
+    inverse = np.linalg.inv(np.tensordot(law, arrays["A"], 1))
+    expected = inverse @ (sum(lags) + sum(lags).T - lags[0]) @ inverse.T
+    np.testing.assert_allclose(found.equation.efficient_covariance(found.say), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "name", ["FrozenLake, one-way ring of 8", "Boyan λ = 0.5, unbalanced, consensus"]
+)
+def test_the_estimate_is_efficient_and_its_intervals_cover(name):
+    found = efficiency.measure(efficiency.pairs()[name], replicas=400, rounds=30_000)
+    assert 0.8 < found.ratio < 1.3
+    assert 0.92 < found.coverage < 0.98
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_random_problem_ends_near_its_limit_or_is_refused(seed):
+    trial = robustness.trial(seed, most_rounds=200_000)
+    assert trial.distance < 6 if trial.distance is not None else trial.rounds_needed > 200_000
+
+
+@pytest.mark.parametrize(
+    ("step", "reason"),
+    [
+        ({"size": 0.1}, 'needs estimator = "average"'),
+        ({"size": 0.1, "estimator": "average"}, "power is above 0.5"),
+        ({"size": 0.01, "power": 1, "estimator": "average"}, "settles too slowly"),
+    ],
+)
+def test_an_interval_that_cannot_be_trusted_is_not_given(step, reason):
+    result = pushsa.run(linear(step=step), "simulator")
+    assert result.interval is None
+    assert reason in result.summary["no_interval"]
