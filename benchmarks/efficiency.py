@@ -1,19 +1,12 @@
-"""How near the default estimate comes to the efficient error, and how often its intervals cover.
+"""How near the default estimate comes to the efficient error, and how often intervals cover."""
 
-    python -m benchmarks.efficiency [--data FOLDER] [PAIR ...]
-
-The folder holds wind.data, AirQualityUCI.csv and workplace_InVS_tij.dat.zip. Without it, the pairs
-that need them are left out.
-"""
-
-import argparse
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 import pushsa
+from benchmarks.timing import heading, row
 from pushsa.experiments.loading import load_experiment
 from pushsa.setting import Setting
 
@@ -24,7 +17,6 @@ ONE_WAY = {"arcs": [[0, 1], [1, 2], [2, 3], [3, 0], [3, 1], [3, 2]]}
 
 
 class Measured(NamedTuple):
-    step: str
     efficient_mse: float  # tr Σ / t
     mse: float  # of the estimate
     agents_mse: float
@@ -43,7 +35,7 @@ def measure(experiment, **overrides):
     low, high = np.moveaxis(result.states["interval"], -1, 0)
     covered = ((low <= result.limit) & (result.limit <= high)).mean()
     coverage = None if result.summary["no_interval"] else covered
-    return Measured(result.summary["step"], efficient, mse, result.summary["mse"], coverage)
+    return Measured(efficient, mse, result.summary["mse"], coverage)
 
 
 def pair(problem, network, algorithm="push-sa", **keys):
@@ -62,6 +54,7 @@ def pairs():
     lake, cliff = gymnasium("FrozenLake-v1"), gymnasium("CliffWalking-v1")
     boyan, grid = bundled("boyan", discount=1), bundled("gridworld", discount=0.9)
     sensors = {"kind": "linear", "arrays": "pushsa.examples.models:sensors"}
+    noiseless = pushsa.linear([[1]], [[[-1]]], np.reshape([1, 2, 3, 10], (4, 1, 1)))
     lossy = {"links": "lossy", "faults": {"loss": 0.3}, "rounds": 20_000}
     return {
         "FrozenLake, one-way ring of 8": pair(lake, "ring", agents=8),
@@ -70,7 +63,8 @@ def pairs():
             lake | {"samples": "independent"}, "ring", agents=4
         ),
         "FrozenLake λ = 0.8, gossip of 4": pair(lake | {"trace_decay": 0.8}, "gossip", agents=4),
-        "gridworld, random one-way arcs": pair(grid, {"kind": "random", "probability": 0.5}),
+        "gridworld, random one-way arcs, 0.7": pair(grid, {"kind": "random", "probability": 0.7}),
+        "gridworld, random one-way arcs, 0.5": pair(grid, {"kind": "random", "probability": 0.5}),
         "gridworld, star, consensus": pair(grid, "star", "consensus"),
         "Boyan, exponential": pair(boyan, "exponential"),
         "Boyan λ = 0.5, unbalanced, consensus": pair(
@@ -79,6 +73,7 @@ def pairs():
         "Boyan, unbalanced, Kushner–Yin": pair(boyan, ONE_WAY, "kushner-yin"),
         "Boyan, ring, 30% loss": pair(boyan, "ring", **lossy),
         "CliffWalking, ring of 4": pair(cliff, "ring", agents=4),
+        "noiseless readings, unbalanced": pair(noiseless, ONE_WAY),
         "sensors, unbalanced, every 10th round": pair(sensors, ONE_WAY | {"every": 10}),
     }
 
@@ -103,29 +98,19 @@ def pairs_on_data(folder):
     }
 
 
-def row(name, experiment):
+def figures(experiment):
     try:
         found = measure(experiment, replicas=REPLICAS)
     except pushsa.InputError as refusal:
-        return f"| {name} | {experiment.rounds:,} | refused: {refusal} |"
+        return [f"refused: {refusal}"]
+    if found.efficient_mse == 0:
+        return 0, f"error {found.mse:.1g}", "no noise", f"error {found.agents_mse:.1g}"
     coverage = "none given" if found.coverage is None else f"{found.coverage:.1%}"
-    figures = f"{found.efficient_mse:.3g} | {found.ratio:.2f} | {coverage}"
-    own = found.agents_mse / found.efficient_mse
-    return f"| {name} | {experiment.rounds:,} | {found.step} | {figures} | {own:.2f} |"
+    return found.efficient_mse, found.ratio, coverage, found.agents_mse / found.efficient_mse
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path)
-    parser.add_argument("only", nargs="*", metavar="PAIR", help="a part of a pair's name")
-    arguments = parser.parse_args()
-    print("| pair | rounds | step | tr Σ / t | estimate's error ÷ that | coverage | agents' own |")
-    print("|---|--:|---|--:|--:|--:|--:|")
-    suite = pairs() | (pairs_on_data(arguments.data) if arguments.data else {})
-    for name, experiment in suite.items():
-        if not arguments.only or any(part in name for part in arguments.only):
-            print(row(name, experiment), flush=True)
-
-
-if __name__ == "__main__":
-    main()
+def main(data=None):
+    columns = "rounds", "tr Σ / t", "estimate's error, to that", "coverage", "agents' own, to that"
+    heading(f"The default step, over {REPLICAS} replicas", "pair", *columns)
+    for name, experiment in (pairs() | (pairs_on_data(data) if data else {})).items():
+        row(name, experiment.rounds, *figures(experiment))

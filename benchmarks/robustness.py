@@ -1,18 +1,16 @@
-"""Default steps on random stable problems and schedules: each run ends near θ*, or is refused.
+"""Default steps on random stable problems and schedules: each ends near θ*, or is refused."""
 
-python -m benchmarks.robustness [--problems 200] [--first 0]
-"""
-
-import argparse
 import re
 from typing import NamedTuple
 
 import numpy as np
 
 import pushsa
+from benchmarks.timing import heading, row
 from pushsa.experiments.loading import load_experiment
 from pushsa.setting import Setting
 
+PROBLEMS = 200
 ROUNDS = 20_000
 MOST_ROUNDS = 5_000_000  # a refused problem is run again at the length asked for, up to this
 NETWORKS = ("ring", "line", "star", "funnel", "exponential", "gossip", "random", "periodic")
@@ -92,25 +90,21 @@ def trial(seed, most_rounds=MOST_ROUNDS, replicas=1):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--problems", type=int, default=200)
-    parser.add_argument("--first", type=int, default=0, help="the first seed")
-    arguments = parser.parse_args()
-    trials = {
-        seed: trial(seed) for seed in range(arguments.first, arguments.first + arguments.problems)
-    }
-    print("| problems | count | run | worst distance | past 6 | with an interval | coverage |")
-    print("|---|--:|--:|--:|---|--:|--:|")
+    trials = {seed: trial(seed) for seed in range(PROBLEMS)}
+    columns = "count", "run", "worst distance", "past 6", "with an interval", "coverage"
+    heading("Random problems", "problems", *columns)
     for name, is_refused in (("accepted", False), ("refused, and run as long as asked", True)):
         group = {s: t for s, t in trials.items() if (t.rounds_needed is not None) == is_refused}
         distances = {seed: t.distance for seed, t in group.items() if t.distance is not None}
         covered = [t.coverage for t in group.values() if t.coverage is not None]
         misses = [f"seed {seed}" for seed, distance in distances.items() if distance > 6]
-        print(
-            f"| {name} | {len(group)} | {len(distances)} | {max(distances.values(), default=0):.1f} "
-            f"| {', '.join(misses) or 'none'} | {len(covered)} | {np.mean(covered):.1%} |"
+        worst, coverage = max(distances.values(), default=0), f"{np.mean(covered):.1%}"
+        row(
+            name,
+            len(group),
+            len(distances),
+            worst,
+            ", ".join(misses) or "none",
+            len(covered),
+            coverage,
         )
-
-
-if __name__ == "__main__":
-    main()

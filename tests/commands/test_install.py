@@ -21,7 +21,8 @@ def install(what, monkeypatch):
     subprocess.run([sys.executable, "-m", "pip", "install", *options, what], check=True)
     monkeypatch.setenv("PYTHONPATH", str(site))
     monkeypatch.setenv("PATH", f"{site / 'bin'}:{os.environ['PATH']}")
-    where = "import pushsa as a, pushsa_agent as b, pushsa_coordinator as c; print(*a.__path__, *b.__path__, *c.__path__)"
+    packages = "pushsa", "pushsa_agent", "pushsa_coordinator"
+    where = f"for name in {packages}: print(*__import__(name).__path__)"
     for package in subprocess.check_output([sys.executable, "-c", where], text=True).split():
         assert (Path(package).parent, Path(package, "py.typed").exists()) == (site, True)
 

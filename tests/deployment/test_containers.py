@@ -35,9 +35,8 @@ def contain(host, service, entrypoint, before=()):
             source.mkdir(parents=True)
         target = shlex.quote(volume["target"])
         lines.append(f"mkdir -p {target}" if source.is_dir() else f"install -D /dev/null {target}")
-        lines.append(
-            f"mount --bind {'-r' * volume.get('read_only', False)} {shlex.quote(str(source))} {target}"
-        )
+        options = "--bind -r" if volume.get("read_only") else "--bind"
+        lines.append(f"mount {options} {shlex.quote(str(source))} {target}")
     command = [*before, *(service.get("entrypoint") or entrypoint), *(service.get("command") or ())]
     return host.start("sh", "-ec", "\n".join([*lines, "cd /", f"exec {shlex.join(command)}"]))
 

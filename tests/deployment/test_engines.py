@@ -64,7 +64,7 @@ def test_under_slurm_with_a_task_killed(monkeypatch, tmp_path):
     with lan(host) as hosts:
         for daemon in ("slurmctld", "slurmd"):
             hosts[host].start(program(daemon), "-D", stdout=None, stderr=None)
-        wait_for(lambda: "idle" in hosts[host].start("sinfo").communicate()[0])
+        wait_for(lambda: "idle" in hosts[host].start("sinfo").communicate()[0], 20)
         job = hosts[host].start("sbatch", "--wait", "cluster/run.sbatch")
         os.kill(await_round("cluster/results", 2000)["1"], 9)
         finish(job)
@@ -85,6 +85,7 @@ def ray_head(monkeypatch, tmp_path_factory):
     }.items():
         monkeypatch.setenv(key, str(value))
     with lan("head", "worker") as hosts:
+        hosts["head"].run(BIN / "ray", "get-auth-token", "--generate")
         roles = {"head": ["--head", "--include-dashboard=false"], "worker": ["--address=head:6379"]}
         for name, host in hosts.items():
             common = "--block", "--num-cpus=1", "--object-store-memory=100000000"
@@ -98,7 +99,7 @@ def ray_head(monkeypatch, tmp_path_factory):
                 stderr=None,
             )
         count = "import ray, time\nray.init()\nwhile len(ray.nodes()) < 2: time.sleep(0.2)"
-        wait_for(lambda: hosts["head"].start(sys.executable, "-c", count).wait(60) == 0)
+        wait_for(lambda: hosts["head"].start(sys.executable, "-c", count).wait(60) == 0, 40)
         yield hosts["head"]
 
 

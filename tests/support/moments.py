@@ -1,4 +1,4 @@
-"""The exact error, by the jump-linear recursion with dense matrices. It shares no code with pushsa."""
+"""The jump-linear recursion of the exact error, with dense matrices. None of it is pushsa's."""
 
 import numpy as np
 from scipy.linalg import block_diag

@@ -72,7 +72,7 @@ def assert_constants(found, expected):
 
 
 def assert_settles(first, alpha0, zeta, f):
-    """The conditions on T₂ and T̄, with 1/3 for log 2. They hold from `first`, and not long before."""
+    """The conditions on T₂ and T̄, with 1/3 for log 2. They hold from about `first` on."""
 
     def holds(t):
         tau = dense.mixing_time(ARRAYS, alpha0 / (t + 1))

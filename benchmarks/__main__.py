@@ -1,0 +1,25 @@
+"""Runs the benchmarks, and prints the tables of docs/performance.md and docs/accuracy.md."""
+
+import argparse
+from importlib import import_module
+from pathlib import Path
+
+SUITES = (
+    "cluster",
+    "startup",
+    "simulator",
+    "growth",
+    "services",
+    "overheads",
+    "efficiency",
+    "robustness",
+)
+
+parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of: {', '.join(SUITES)}")
+parser.add_argument("--data", type=Path, help="the folder of the public data sets, for efficiency")
+arguments = parser.parse_args()
+if unknown := {*arguments.suites} - {*SUITES}:
+    parser.error(f"there is no suite {unknown.pop()}")
+for suite in arguments.suites or SUITES:
+    import_module(f"benchmarks.{suite}").main(*[arguments.data] * (suite == "efficiency"))
