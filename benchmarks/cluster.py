@@ -15,7 +15,7 @@ from benchmarks.timing import Lap, heading, medians, row
 from benchmarks.workload import Workload
 from pushsa_coordinator.local import ONE_THREAD
 
-ROUNDS = {2: 8000, 8: 4000, 32: 2000}  # by the number of agents
+ROUNDS = {2: 30_000, 8: 20_000, 32: 6000}  # by the number of agents
 _MPIRUN = [
     *(str(Path(sys.executable).with_name("mpirun")), "--oversubscribe", "--bind-to", "none"),
     *("--mca", "mpi_yield_when_idle", "1", "--mca", "pml", "ob1"),
@@ -68,16 +68,16 @@ def mpi_ranks(agents, transport):
 
 
 def contestants(work, shared_memory, tcp):
-    """The rivals need no long lap: they have nothing to warm up but their connections."""
-    half, short = replace(work, rounds=work.rounds // 2), replace(work, rounds=work.rounds // 20)
+    """A rival's lap is shorter, as it has only its connections to warm up."""
+    half, quarter, short = (replace(work, rounds=max(120, work.rounds // n)) for n in (2, 4, 50))
     return {
         "pushsa": partial(on_processes, work),
         "bare ZeroMQ": partial(bare_zmq, half),
-        "the same, tuned": partial(bare_zmq, half, "tuned"),
+        "the same, tuned": partial(bare_zmq, quarter, "tuned"),
         "disropt push-sum": partial(shared_memory, "PushSum", short),
         "disropt exchange": partial(shared_memory, "NeighborsExchange", short),
-        "MPI, TCP": partial(tcp, "HandWritten", half),
-        "MPI, shared memory": partial(shared_memory, "HandWritten", half),
+        "MPI, TCP": partial(tcp, "HandWritten", quarter),
+        "MPI, shared memory": partial(shared_memory, "HandWritten", quarter),
     }
 
 
@@ -86,7 +86,7 @@ def main():
     heading("pushsa's rate, and its ratio to each rival's", "N, K", "rounds a second", *names)
     for agents, rounds in ROUNDS.items():
         with mpi_ranks(agents, "sm") as shared_memory, mpi_ranks(agents, "tcp") as tcp:
-            for work in (Workload(agents, rounds), Workload(agents, rounds // 2, size=1024)):
+            for work in (Workload(agents, rounds), Workload(agents, rounds // 3, size=1024)):
                 own, *others = medians(contestants(work, shared_memory, tcp)).values()
                 row(f"{agents}, {work.size}", own, *(own / other for other in others))
 

@@ -12,14 +12,16 @@ import zmq
 from pushsa_agent.secure import Socket
 from pushsa_agent.wire import SHARE_HEAD, SHARE_START
 
-_PATIENCE_MS = 20
+_PATIENCE_MS = 20, 200  # between these, one for each agent, as a round may take that long
 _STINT_S = 0.5
 _HEAD_BYTES = SHARE_HEAD.size
 
 
 class Ear:
-    def __init__(self, router: Socket, complain: Callable[[int, bytes], object]) -> None:
-        router.rcvtimeo = _PATIENCE_MS
+    def __init__(
+        self, router: Socket, agents: int, complain: Callable[[int, bytes], object]
+    ) -> None:
+        router.rcvtimeo = sorted([agents, *_PATIENCE_MS])[1]
         self._router, self._receive = router, router.recv
         self._complain = complain
         self._senders: dict[bytes, int] = {}  # by the name of their connection

@@ -96,7 +96,7 @@ class Transport:
         host = addresses.resolve(host or (addresses.ANY_HOST if public_host else own_host))
         publishes = seat.member in (COORDINATOR, ORACLE)
         self._inlet = self._secure.server(zmq.PUB if publishes else zmq.ROUTER)
-        self._ear = Ear(self._inlet, self._decode)
+        self._ear = Ear(self._inlet, len(self._cluster.agent_names), self._decode)
         self.overhear = self._ear.overhear
         if self._cluster.lossy and seat.member >= 0:
             self._watch(self._inlet, zmq.EVENT_ACCEPTED)

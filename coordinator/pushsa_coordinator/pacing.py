@@ -16,7 +16,8 @@ from pushsa_coordinator.roster import Roster
 BLOCKS_AHEAD = 2
 MAX_BLOCK_ROUNDS = MAX_LEAD_ROUNDS // (BLOCKS_AHEAD + 1)
 # What is published must be run before a checkpoint can follow, so keep it to about a second.
-_LEAD_S = 1.0
+# Each block costs a message to every agent, so a large cluster gets longer.
+_LEAD_S, _LONGEST_LEAD_S, _AGENTS_A_SECOND = 1.0, 3.0, 64
 _FIRST_BLOCK_ROUNDS = 1  # a block opens all its connections at once
 
 
@@ -51,6 +52,7 @@ class Pacer:
         self._roster = roster
         self._epoch = epoch
         self._agents = len(context.agent_names)
+        self._lead_s = min(_LEAD_S + self._agents / _AGENTS_A_SECOND, _LONGEST_LEAD_S)
         self._unfinished: deque[_Block] = deque()
         self._block_rounds = _FIRST_BLOCK_ROUNDS
         self._checkpoint_round, self._checkpoint_at = round, context.clock()
@@ -68,7 +70,7 @@ class Pacer:
     def publish(self) -> None:
         while self._unfinished and not self._unfinished[0].owed:
             took_s = self._context.clock() - self._unfinished.popleft().published_at
-            factor = min(2.0, (_LEAD_S / max(took_s, 1e-3)) ** (1 / BLOCKS_AHEAD))
+            factor = min(2.0, (self._lead_s / max(took_s, 1e-3)) ** (1 / BLOCKS_AHEAD))
             self._block_rounds = min(max(1, round(self._block_rounds * factor)), MAX_BLOCK_ROUNDS)
         while len(self._unfinished) < BLOCKS_AHEAD and self.published < self.last_round:
             self._publish_block()

@@ -7,6 +7,7 @@ from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
+from pushsa import limits
 from pushsa.errors import InputError, suggestion
 from pushsa.experiments.schema import Dialect
 from pushsa.readers.files import decode
@@ -16,6 +17,7 @@ Row = tuple[int, list[str]]
 ALIGNED = " "  # any run of spaces and tabs
 _SEPARATORS = (",", ";", "\t", "|", ALIGNED)
 _TOP_ROWS = 200
+_BYTES_A_BYTE = 10  # of memory, once each cell is a string
 _SHEETS = (".xlsx", ".xlsm")
 
 
@@ -35,13 +37,14 @@ def layouts(suffix: str, content: bytes, dialect: Dialect) -> list[Layout]:
         raise InputError(f"pushsa does not read {suffix} files. Save it as .xlsx or CSV.")
     if suffix in _SHEETS:
         return [Layout("", partial(_sheet_rows, each)) for each in _sheets(content, dialect.sheet)]
-    text = decode(content, dialect.encoding)
+    limits.require_memory("Reading this table", _BYTES_A_BYTE * len(content), "Use fewer rows.")
+    text = decode(content, dialect.encoding).encode()
     separators = [dialect.separator] if dialect.separator else _SEPARATORS
     return [Layout(separator, partial(_text_rows, text, separator)) for separator in separators]
 
 
-def _text_rows(text: str, separator: str) -> Iterator[Row]:
-    lines: Iterator[str] = io.StringIO(text, newline=None)
+def _text_rows(text: bytes, separator: str) -> Iterator[Row]:
+    lines: Iterator[str] = io.TextIOWrapper(io.BytesIO(text), "utf-8")
     if separator == ALIGNED:
         lines = (" ".join(line.split()) + "\n" for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)

@@ -62,6 +62,20 @@ def test_the_engines_agree_and_take_over_from_each_other(
             np.testing.assert_allclose(one, other, rtol=1e-10, atol=1e-10)
 
 
+@pytest.mark.parametrize("algorithm", ["consensus", "push-sa"])
+def test_threads_that_share_a_round_change_no_bit(algorithm, monkeypatch):
+    step = {"size": 0.1, "estimator": "average"}
+    experiment = linear(
+        900, network={"kind": "exponential"}, algorithm={"name": algorithm}, step=step
+    )
+    found = []
+    for cores in (1, 3):
+        monkeypatch.setattr("pushsa.simulator.compiled.cores", lambda count=cores: count)
+        found.append(simulated(experiment | {"rounds": 3000}).readings[3000])
+    for one, other in zip(*found, strict=True):
+        np.testing.assert_array_equal(one, other)
+
+
 def test_a_replica_does_not_depend_on_how_many_there_are():
     few, many = (simulated(linear(replicas=n, step={"size": 0.1})).readings[300] for n in (2, 300))
     np.testing.assert_array_equal(few.theta, many.theta[:, :2])
