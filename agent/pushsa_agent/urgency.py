@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from pushsa_agent.secure import Socket
 
-_QUEUE_MESSAGES = 8
+_QUEUE_MESSAGES = 64  # ZeroMQ counts up to half of these as queued after they have gone
 _TCP_OPTIONS = {
     16: 1,  # TCP_THIN_LINEAR_TIMEOUTS: no doubling for the first six tries
     25: 1,  # TCP_NOTSENT_LOWAT: leave what cannot go yet in ZeroMQ's short queue
