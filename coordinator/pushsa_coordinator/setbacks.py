@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 # A link that fails this often in a row, at the same round, has never worked.
-_TRIES_AT_START = 3
+_TRIES_AT_START = 4
 
 
 @dataclass

@@ -74,7 +74,7 @@ class Process(Post):
     def __init__(self, world, member, restarts):
         self.world, self.member = world, member
         self.name = f"{member}/{next(world.serial)}"
-        self.outlets, self.topics = {COORDINATOR: None}, {}
+        self.disconnect()
         self.paused_until, self.wake_at, self.lost_s = 0.0, None, 0.0
         identity = Identity(member, self.name, restarts, "host", 0, f"{self.name}:1", "", "")
         cluster = world.jobs.cluster
@@ -95,7 +95,7 @@ class Process(Post):
         for other in self.world.alive.values():
             publisher, wanted, since = other.topics.get(self.member, (None, None, 0))
             if publisher in ("", self.name) and wanted == topic and since <= self.world.now:
-                self.world.transmit(self, other.member, other.name, message)
+                self.world.transmit(self, other.member, other.subscriber, message)
 
     def connect(self, member, address):
         self.outlets[member] = address.partition(":")[0]
@@ -105,6 +105,7 @@ class Process(Post):
         self.topics[member] = address.partition(":")[0], topic, joined_at
 
     def disconnect(self):
+        self.subscriber = object()  # what is on its way to a closed socket never arrives
         self.outlets, self.topics = {COORDINATOR: None}, {}
 
 
@@ -200,7 +201,7 @@ class World:
 
     def deliver(self, sender, member, name, frame):
         process = self.alive.get(member)
-        if process and name in (None, process.name):
+        if process and name in (None, process.name, process.subscriber):
             if process.paused_until > self.now:
                 self.at(
                     process.paused_until - self.now + 1e-9,
