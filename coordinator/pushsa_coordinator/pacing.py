@@ -9,12 +9,13 @@ from pushsa_agent.arrays import Floats
 from pushsa_agent.graphs import Graphs
 from pushsa_agent.member import Context
 from pushsa_agent.members import COLLECTOR, ORACLE
-from pushsa_agent.messages import MAX_LEAD_ROUNDS, Grant, ScheduleBlock
+from pushsa_agent.messages import Grant, ScheduleBlock
 from pushsa_coordinator.interfaces import Schedule
 from pushsa_coordinator.roster import Roster
 
 BLOCKS_AHEAD = 2
-MAX_BLOCK_ROUNDS = MAX_LEAD_ROUNDS // (BLOCKS_AHEAD + 1)
+# Far within MAX_LEAD_ROUNDS. Longer blocks save no time, and make memory follow the rate.
+MAX_BLOCK_ROUNDS = 2048
 # What is published must be run before a checkpoint can follow, so keep it to about a second.
 # Each block costs a message to every agent, so a large cluster gets longer.
 _LEAD_S, _LONGEST_LEAD_S, _AGENTS_A_SECOND = 1.0, 3.0, 64
