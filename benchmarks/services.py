@@ -3,9 +3,11 @@
 import json
 import time
 
+from benchmarks.cluster import bare_zmq
 from benchmarks.growth import on_exponential
 from benchmarks.timing import heading, row
 from benchmarks.watching import watched
+from benchmarks.workload import Workload
 from pushsa.experiments.loading import load_experiment
 
 ROLES = ("agent", "coordinator", "oracle", "collector")
@@ -20,7 +22,14 @@ def _look(run):
 
 def main():
     columns = [f"{role}, µs" for role in ROLES]
-    heading("CPU for each agent and round", "agents", "rounds a second", *columns, "all agents, MB")
+    heading(
+        "CPU for each agent and round",
+        "agents",
+        "rounds a second",
+        "bare ZeroMQ's",
+        *columns,
+        "all agents, MB",
+    )
     for agents in (26, 256):
         experiment = load_experiment(on_exponential(agents, 10**7), {"record.points": 200})
         with watched(experiment) as run:
@@ -34,4 +43,5 @@ def main():
         costs = (
             1e6 * (late - early) / work for early, late in zip(before[3], after[3], strict=True)
         )
-        row(agents, rate, *costs, megabytes)
+        bare = bare_zmq(Workload(agents, 200_000 // agents), "exponential")
+        row(agents, rate, bare, *costs, megabytes)

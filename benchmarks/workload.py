@@ -17,6 +17,7 @@ class Workload:
     rounds: int
     size: int = 8  # K. Past the number of states, the problem is TD, which is of rank one.
     replicas: int = 1
+    is_exponential: bool = False  # that network, in place of the ring and its chord
 
     @property
     def is_dense(self):
@@ -30,6 +31,8 @@ class Workload:
     @cached_property
     def hops(self):
         """For each round of the period, how far round the ring an agent's messages go."""
+        if self.is_exponential:
+            return [[2**power] for power in range((self.agents - 1).bit_length())]
         chords = range(2, 2 + min(self.agents - 2, _MAX_CHORDS))
         return [[1, chord] for chord in chords] or [[1]]
 

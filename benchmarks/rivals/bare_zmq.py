@@ -1,6 +1,6 @@
 """The floor: pushsa's messages over PUSH and PULL sockets with CURVE, and no arithmetic.
 
-    python -m benchmarks.rivals.bare_zmq AGENTS ROUNDS SIZE [tuned]
+    python -m benchmarks.rivals.bare_zmq AGENTS ROUNDS SIZE [tuned] [exponential]
 
 `tuned` adds what a local pushsa cluster does: Unix sockets, pinning and batch scheduling.
 """
@@ -67,4 +67,5 @@ def rate(work, is_tuned):
 
 
 if __name__ == "__main__":
-    print(rate(Workload(*map(int, sys.argv[1:4])), is_tuned="tuned" in sys.argv))
+    work = Workload(*map(int, sys.argv[1:4]), is_exponential="exponential" in sys.argv)
+    print(rate(work, is_tuned="tuned" in sys.argv))

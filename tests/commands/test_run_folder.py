@@ -30,7 +30,9 @@ def test_the_folder_of_a_cluster_run(no_orphans):
     metrics = pd.read_csv("run/metrics.csv")
     assert list(metrics) == ["round", "mse", "disagreement", "min_push_weight", "seconds"]
     assert 180 < len(metrics) < 240
-    assert metrics[["round", "mse"]].iloc[-1].tolist() == pytest.approx([2000, summary["mse"]], rel=1e-14)
+    assert metrics[["round", "mse"]].iloc[-1].tolist() == pytest.approx(
+        [2000, summary["mse"]], rel=1e-14
+    )
     with np.load("run/states.npz", allow_pickle=False) as states:
         shapes = {name: states[name].shape for name in ("theta", "y", "estimate", "interval")}
         np.testing.assert_array_equal(states["estimate"].mean(axis=0), summary["estimate"])
