@@ -57,7 +57,7 @@ def test_block_size_changes_no_bit():
 
 
 def test_two_runs_at_once_keep_to_loopback_and_do_not_notice_each_other():
-    file = write(linear(3, rounds=6000))
+    file = write(linear(3, rounds=15_000))
     runs = [start("run", file, "--out", out) for out in "ab"]
     pids = await_round("a", 1)
     assert len(set(pids.values())) == 3 + 3
@@ -73,7 +73,7 @@ def test_two_runs_at_once_keep_to_loopback_and_do_not_notice_each_other():
 
 @pytest.mark.parametrize("name", ["1", "collector"])
 def test_a_pause_changes_nothing(name):
-    file = write(linear(3, rounds=8000, cluster={"liveness_s": 1}))
+    file = write(linear(3, rounds=12_000, cluster={"liveness_s": 1}))
     run = start("run", file, "--out", "run")
     pid = await_round("run", 50)[name]
     os.kill(pid, signal.SIGSTOP)

@@ -47,9 +47,9 @@ class Process:
     def output(self):
         return self._log.read_text()
 
-    def says(self, text):
-        wait_for(lambda: text in self.output or not self._process.is_alive())
-        assert text in self.output
+    def says(self, text, times=1):
+        wait_for(lambda: self.output.count(text) >= times or not self._process.is_alive())
+        assert self.output.count(text) >= times
 
     def signal(self, number):
         os.kill(self._process.pid, number)

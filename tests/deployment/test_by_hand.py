@@ -51,12 +51,13 @@ def test_any_process_can_be_killed_and_started_again(deployment, gated):
     cluster = deployment(gated.experiment)
     cluster.start_all()
     cluster.wait_for_checkpoint()
-    for epoch, names in enumerate([("agent-2", "oracle"), ("collector",), ("coordinator",)], 2):
+    # Epochs are counted by their starts: one may be overtaken by the next before it starts.
+    for starts, names in ((2, ["agent-2", "oracle"]), (3, ["collector"]), (1, ["coordinator"])):
         for name in names:
             cluster.running[name].kill()
         for name in names:
             cluster.start(name)
-        cluster.running["coordinator"].says(f"Epoch {epoch} starts")
+        cluster.running["coordinator"].says("starts at round", times=starts)
     gated.release()
     cluster.finish()
     assert_same_bits(cluster.results, gated.expected)

@@ -133,7 +133,7 @@ def test_a_file_that_changed_is_refused_at_the_rejoin(deployment, table):
     assert "The private file of agent 1 (oslo) changed" in refusal
 
     cluster.start("agent-1", "--data", "mine.csv")
-    cluster.running["coordinator"].says("Epoch 3 starts")
+    cluster.running["coordinator"].says("starts at round", times=2)
     cluster.close()
     anew = deployment(experiment(rounds=10**8, private=True))
     assert "under other keys" in anew.extra("collector", "--out", str(cluster.results)).finish(2)

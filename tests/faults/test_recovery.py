@@ -17,7 +17,7 @@ from tests.support.experiments import assert_same_bits, linear, write
 
 pytestmark = pytest.mark.usefixtures("no_orphans")
 
-EXPERIMENT = linear(3, rounds=6000, cluster={"checkpoint_rounds": 400, "block_rounds": 100})
+EXPERIMENT = linear(3, rounds=12000, cluster={"checkpoint_rounds": 400, "block_rounds": 100})
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +42,7 @@ def test_a_signal_leaves_a_checkpoint_to_resume_from(number, undisturbed):
     assert "pushsa resume 'my run'" in finish(run, 130).stderr
     summary = pushsa.load("my run").summary
     assert summary["status"] == "interrupted"
-    assert 500 <= summary["rounds"] == np.load("my run/checkpoint.npz")["round"] < 6000
+    assert 500 <= summary["rounds"] == np.load("my run/checkpoint.npz")["round"] < 12000
     assert_same_bits(pushsa.resume("my run"), undisturbed)
 
 
@@ -98,13 +98,13 @@ def test_a_full_disk_fails_cleanly_and_resumes(on, undisturbed):
 
 def test_a_finished_run_extends_to_the_same_answer_as_a_long_one(undisturbed):
     pushsa.run(write(EXPERIMENT), out="run", overrides={"rounds": 2500})
-    command("resume", "run", "rounds=6000")
+    command("resume", "run", "rounds=12000")
     result = pushsa.load("run")
     np.testing.assert_array_equal(result.states["theta"][-1], undisturbed.states["theta"][-1])
     np.testing.assert_array_equal(result.estimate, undisturbed.estimate)
     assert result.metrics["round"].is_unique
-    assert (result.summary["rounds"], result.summary["recoveries"]) == (6000, 0)
-    assert "rounds = 6000" in Path("run/experiment.toml").read_text()
+    assert (result.summary["rounds"], result.summary["recoveries"]) == (12000, 0)
+    assert "rounds = 12000" in Path("run/experiment.toml").read_text()
 
 
 def test_resume_refuses_what_would_mix_two_runs():
@@ -116,11 +116,11 @@ def test_resume_refuses_what_would_mix_two_runs():
     original = saved.read_text()
     saved.write_text(original.replace("seed = 0", "seed = 1"))
     with pytest.raises(pushsa.InputError, match="not the one that this run began with"):
-        pushsa.resume("run", overrides={"rounds": 7000})
+        pushsa.resume("run", overrides={"rounds": 13000})
     saved.write_text(original)
     write(linear(3, seed=1))
     with pytest.raises(pushsa.InputError, match=r"`problem\.file` has changed"):
-        pushsa.resume("run", overrides={"rounds": 7000})
+        pushsa.resume("run", overrides={"rounds": 13000})
     assert pushsa.load("run").summary == before.summary
 
 

@@ -55,7 +55,7 @@ def own(name, **keys):
 )
 def test_a_copied_example_runs_with_replicas_and_survives_a_kill(example, key, name, no_orphans):
     Path("mine.py").write_text(invoke("examples", f"{example}.py").stdout)
-    changes = {key: f"mine:{name}", "replicas": 3, "rounds": 1500, "cluster.checkpoint_rounds": 100}
+    changes = {key: f"mine:{name}", "replicas": 3, "rounds": 3000, "cluster.checkpoint_rounds": 100}
     run = start("run", example, *(f"{k}={v}" for k, v in changes.items()), "--out", "run")
     os.kill(await_round("run", 200)["oracle"], signal.SIGKILL)
     finish(run)
