@@ -12,7 +12,8 @@ import zmq
 from pushsa_agent.secure import Socket
 from pushsa_agent.wire import SHARE_HEAD, SHARE_START
 
-_PATIENCE_MS = 20, 200  # between these, one for each agent, as a round may take that long
+# Between these, one millisecond for each agent, as a round may take that long.
+_LEAST_PATIENCE_MS, _MOST_PATIENCE_MS = 20, 200
 _STINT_S = 0.5
 _HEAD_BYTES = SHARE_HEAD.size
 
@@ -21,7 +22,7 @@ class Ear:
     def __init__(
         self, router: Socket, agents: int, complain: Callable[[int, bytes], object]
     ) -> None:
-        router.rcvtimeo = sorted([agents, *_PATIENCE_MS])[1]
+        router.rcvtimeo = min(max(agents, _LEAST_PATIENCE_MS), _MOST_PATIENCE_MS)
         self._router, self._receive = router, router.recv
         self._complain = complain
         self._senders: dict[bytes, int] = {}  # by the name of their connection
