@@ -27,15 +27,20 @@ class Measured(NamedTuple):
         return self.mse / self.efficient_mse
 
 
+def coverage_of(result):
+    """The share of intervals that hold θ*, or None if the run gives none."""
+    if result.summary["no_interval"]:
+        return None
+    low, high = np.moveaxis(result.states["interval"], -1, 0)
+    return ((low <= result.limit) & (result.limit <= high)).mean()
+
+
 def measure(experiment, **overrides):
     experiment = load_experiment(experiment, {"record.max_megabytes": 1, **overrides})
     result, setting = pushsa.run(experiment, on="simulator"), Setting(experiment)
     efficient = np.trace(setting.equation.efficient_covariance(setting.say)) / experiment.rounds
     mse = ((result.states["estimate"] - result.limit) ** 2).sum(axis=1).mean()
-    low, high = np.moveaxis(result.states["interval"], -1, 0)
-    covered = ((low <= result.limit) & (result.limit <= high)).mean()
-    coverage = None if result.summary["no_interval"] else covered
-    return Measured(efficient, mse, result.summary["mse"], coverage)
+    return Measured(efficient, mse, result.summary["mse"], coverage_of(result))
 
 
 def pair(problem, network, algorithm="push-sa", **keys):

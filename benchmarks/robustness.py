@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 import pushsa
+from benchmarks.efficiency import coverage_of
 from benchmarks.timing import heading, row
 from pushsa.experiments.loading import load_experiment
 from pushsa.setting import Setting
@@ -83,10 +84,8 @@ def trial(seed, most_rounds=MOST_ROUNDS, replicas=1):
     setting = Setting(experiment)
     variances = setting.equation.efficient_covariance(setting.say).diagonal()
     errors = abs(result.states["estimate"] - result.limit)
-    low, high = np.moveaxis(result.states["interval"], -1, 0)
-    covered = ((low <= result.limit) & (result.limit <= high)).mean()
     distance = (errors / np.sqrt(variances / result.summary["rounds"])).max()
-    return Trial(needed, distance, None if result.summary["no_interval"] else covered)
+    return Trial(needed, distance, coverage_of(result))
 
 
 def main():
