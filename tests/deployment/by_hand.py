@@ -6,9 +6,11 @@ without the report. That saves seconds for each.
 
 import multiprocessing
 import os
+import secrets
 import shutil
 import socket
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -25,8 +27,11 @@ _FORKS.set_forkserver_preload(
 
 
 def free_address():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return f"127.0.0.1:{listener.getsockname()[1]}"
+    """Below the ports that the system hands out, one of which another socket could get first."""
+    while True:
+        port = 20_000 + secrets.randbelow(12_000)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return f"127.0.0.1:{port}"
 
 
 def assert_same_bits(folder, expected):
