@@ -2,6 +2,8 @@
 
 import ipaddress
 import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from pushsa_agent.ports import LinkError
 
@@ -28,6 +30,15 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+@contextmanager
+def reserved_port() -> Iterator[int]:
+    """A TCP port that ZeroMQ can listen on, but that the system hands to no other socket."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind((ANY_HOST, 0))
+        yield holder.getsockname()[1]
 
 
 def own_host_towards(host: str, port: int) -> str:

@@ -16,7 +16,6 @@ import socket
 import sys
 import time
 import traceback
-from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -30,6 +29,7 @@ from pushsa_agent.transport import Seat
 from pushsa_coordinator.coordinator import INTERRUPTED
 from pushsa_coordinator.cores import settle
 from pushsa_coordinator.jobs import Jobs
+from pushsa_coordinator.restarts import Restarts, describe_exit
 
 _MAX_OUTCOME_BYTES = 2**16
 _EXIT_WAIT_S = 1.0
@@ -48,7 +48,7 @@ class Nursery:
         self._outcomes.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4 * _MAX_OUTCOME_BYTES)
         self._outcome_box.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 * _MAX_OUTCOME_BYTES)
         self._members: dict[int, int] = {}  # by pid
-        self._restarts: Counter[int] = Counter()
+        self._restarts = Restarts(jobs.max_restarts, lambda notice: self._tell(notice=notice))
 
     def run(self, signals: list[int]) -> None:
         gc.freeze()  # a collection would touch, and so copy, every page that the children share
@@ -82,25 +82,16 @@ class Nursery:
             for member, cause in dead:
                 if give_up_at < float("inf"):
                     return INTERRUPTED
-                if failure := self._restart(member, cause):
+                who = label(member, self._jobs.cluster.agent_names)
+                if failure := self._restarts.spend(member, f"Lost {who}: it {cause}"):
                     return failure
+                self._fork(member)
         return INTERRUPTED
-
-    def _restart(self, member: int, cause: str) -> Outcome | None:
-        death = f"Lost {label(member, self._jobs.cluster.agent_names)}: it {cause}"
-        if self._restarts[member] >= self._jobs.max_restarts:
-            spent = f"cluster.restarts = {self._jobs.max_restarts} allows no more restarts"
-            return Outcome("failed", f"{death}, and {spent}.")
-        self._restarts[member] += 1
-        self._tell(notice=f"{death}. Restarting it from the last checkpoint.")
-        self._fork(member)
-        return None
 
     def _reap(self) -> list[tuple[int, str]]:
         dead = []
         while self._members and (ended := os.waitpid(-1, os.WNOHANG))[0]:
-            code = os.waitstatus_to_exitcode(ended[1])
-            cause = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
+            cause = describe_exit(os.waitstatus_to_exitcode(ended[1]))
             dead.append((self._members.pop(ended[0]), cause))
         return dead
 
@@ -157,7 +148,7 @@ class Nursery:
             os.dup2(file.fileno(), 1)
             os.dup2(file.fileno(), 2)
         address = "{}:{}".format(*self._listener.getsockname())
-        seat = Seat(member, self._keys[member], address, restarts=self._restarts[member])
+        seat = Seat(member, self._keys[member], address, restarts=self._restarts.used[member])
         if member >= 0 and sys.platform == "linux":
             seat = replace(seat, unix_sockets=True)
             settle(member, len(self._jobs.cluster.agent_names))

@@ -9,10 +9,8 @@ import logging
 import os
 import pickle
 import signal
-import socket
 import sys
 import time
-from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +19,7 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from pushsa_agent import addresses
 from pushsa_agent.members import COLLECTOR, COORDINATOR, everyone, label, slug
 from pushsa_agent.messages import Outcome
 from pushsa_agent.ports import LinkError
@@ -30,6 +29,7 @@ from pushsa_agent.transport import Cluster, Seat
 from pushsa_coordinator.coordinator import INTERRUPTED
 from pushsa_coordinator.jobs import Jobs
 from pushsa_coordinator.pickling import pickled
+from pushsa_coordinator.restarts import Restarts
 
 log = logging.getLogger("pushsa")
 
@@ -57,8 +57,8 @@ def launch(jobs: Jobs, logs: Path, on_tick: Callable[[], None]) -> Outcome:
     """Run to the end, and leave no actor behind. If the caller is killed, Ray ends them."""
     connect()
     logs.mkdir(exist_ok=True)
-    troupe = _Troupe(jobs, logs)
-    with signals_noted() as signals:
+    with addresses.reserved_port() as port, signals_noted() as signals:
+        troupe = _Troupe(jobs, logs, f"{ray.util.get_node_ip_address()}:{port}")
         try:
             return troupe.run(signals, on_tick)
         finally:
@@ -80,12 +80,12 @@ class Process:
 
 
 class _Troupe:
-    def __init__(self, jobs: Jobs, logs: Path) -> None:
+    def __init__(self, jobs: Jobs, logs: Path, coordinator: str) -> None:
         self._jobs = jobs
         self._logs = logs
         self._keys = new_keys(everyone(len(jobs.cluster.agent_names)))
-        self._address = _free_address(ray.util.get_node_ip_address())
-        self._restarts: Counter[int] = Counter()
+        self._address = coordinator
+        self._restarts = Restarts(jobs.max_restarts, log.warning)
         self._orders: dict[int, Any] = {}  # in Ray's object store; agents share theirs
         self._actors: dict[int, Any] = {}
         self._running: dict[Any, int] = {}  # members, by the future of their outcome
@@ -131,7 +131,7 @@ class _Troupe:
         actor = ray.remote(num_cpus=0.001, scheduling_strategy=place)(Process).remote()
         if member == COORDINATOR:
             self._coordinator_pid = actor.pid.remote()
-        seat = Seat(member, self._keys[member], self._address, restarts=self._restarts[member])
+        seat = Seat(member, self._keys[member], self._address, restarts=self._restarts.used[member])
         self._actors[member] = actor
         self._running[actor.serve.remote(self._orders[role], self._jobs.cluster, seat)] = member
 
@@ -150,12 +150,9 @@ class _Troupe:
         return None if outcome.status == "left" else Outcome(*outcome)
 
     def _restart(self, member: int) -> Outcome | None:
-        death = f"Lost {label(member, self._jobs.cluster.agent_names)}"
-        if self._restarts[member] >= self._jobs.max_restarts:
-            spent = f"cluster.restarts = {self._jobs.max_restarts} allows no more restarts"
-            return Outcome("failed", f"{death}, and {spent}.")
-        self._restarts[member] += 1
-        log.warning("%s. Restarting it from the last checkpoint.", death)
+        who = label(member, self._jobs.cluster.agent_names)
+        if failure := self._restarts.spend(member, f"Lost {who}"):
+            return failure
         ray.kill(self._actors[member])
         self._start(member)
         return None
@@ -167,8 +164,3 @@ class _Troupe:
         except (ray.exceptions.RayError, OSError):
             return False
         return True
-
-
-def _free_address(host: str) -> str:
-    with socket.create_server((host, 0)) as listener:
-        return f"{host}:{listener.getsockname()[1]}"

@@ -20,6 +20,7 @@ from pushsa.limits import cores
 from pushsa.sweeps.worker import GRACE_S
 from pushsa_agent.messages import Outcome
 from pushsa_coordinator.local import ONE_THREAD
+from pushsa_coordinator.restarts import describe_exit
 
 Job = tuple[bytes, Path]  # a pickled order, and the cell's folder
 Ended = Generator[dict[Path, Outcome], None, None]
@@ -79,9 +80,7 @@ class _Worker:
         if (line := self._answers.readline()).endswith(b"\n"):
             return Outcome(*json.loads(line))
         self.dismiss()
-        code = self.end(GRACE_S)
-        cause = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
-        return Outcome("failed", f"Its process {cause}.")
+        return Outcome("failed", f"Its process {describe_exit(self.end(GRACE_S))}.")
 
     def dismiss(self) -> None:
         self.is_alive = False
