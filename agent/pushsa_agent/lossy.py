@@ -115,6 +115,7 @@ class LossyLinks(Links):
             while latest.get(neighbour, -1) < self.round:
                 if self._misses[neighbour] >= QUIET_AFTER_MISSES or self.patience_s() == 0:
                     self._misses[neighbour] += 1
+                    self.post.note_miss(neighbour)
                     break
                 yield (neighbour,)
         self._give_up_at = math.inf

@@ -203,3 +203,5 @@ Message = (
     | Report
     | Position
 )
+
+Received = tuple[int, Message]  # with its sender

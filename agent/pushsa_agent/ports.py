@@ -28,7 +28,7 @@ class LinkError(Exception):
 
 
 class Post(Protocol):
-    """The part of the network that a round uses. The two ways for a Share are only quicker."""
+    """The part of the network that a round uses. All but `send` only makes it quicker."""
 
     def send(self, members: Iterable[int], message: Message) -> None: ...
 
@@ -39,6 +39,10 @@ class Post(Protocol):
     def overhear(self) -> tuple[int, int, int, bytes] | None:
         """The sender and the fields of the next Share, if one comes at once."""
         return None
+
+    def note_miss(self, agent: int) -> None:
+        """This neighbour has missed a deadline, which may call for another way to it."""
+        return
 
 
 class Network(Post, Protocol):

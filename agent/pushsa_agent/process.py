@@ -47,7 +47,7 @@ def serve(
     incarnation = secrets.token_hex(8)
     own_host = _find_route(seat, cluster.timing.join_timeout_s)
     with (
-        closing(Transport(cluster, seat, incarnation, own_host)) as transport,
+        closing(_transport_for(cluster, seat)(cluster, seat, incarnation, own_host)) as transport,
         signals_noted() as signals,
         np.errstate(all="ignore"),  # divergence has a message of its own
     ):
@@ -75,6 +75,14 @@ def serve(
                 return Outcome("failed", _refused_handshakes(seat))
         log.info("Ended: %s. %s", *role.outcome)
         return role.outcome
+
+
+def _transport_for(cluster: Cluster, seat: Seat) -> type[Transport]:
+    if not cluster.lossy or seat.member < 0 or seat.unix_sockets:  # those lose nothing
+        return Transport
+    from pushsa_agent.lossy_transport import LossyTransport  # no other process should load NaCl
+
+    return LossyTransport
 
 
 def _find_route(seat: Seat, timeout_s: float) -> str:

@@ -4,7 +4,7 @@ import logging
 import math
 import secrets
 import socket as sockets
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -12,10 +12,10 @@ import zmq
 import zmq.backend
 from zmq.utils.monitor import recv_monitor_message
 
-from pushsa_agent import addresses, urgency, wire
+from pushsa_agent import addresses, wire
 from pushsa_agent.ear import Ear
-from pushsa_agent.members import COLLECTOR, COORDINATOR, ORACLE, label
-from pushsa_agent.messages import Message, Pulse
+from pushsa_agent.members import COORDINATOR, ORACLE, label
+from pushsa_agent.messages import Message, Pulse, Received
 from pushsa_agent.ports import LinkError, Timing
 from pushsa_agent.secure import Keys, SecureSockets, Socket, reserve_descriptors
 from pushsa_agent.wire import BIN32, SHARE_HEAD, SHARE_START, UINT64
@@ -81,8 +81,7 @@ class Transport:
         self._outlets: dict[int, Socket] = {}
         self._publishers: dict[Socket, int] = {}
         self._complaints: set[tuple[int, type]] = set()
-        self._monitors: set[Socket] = set()
-        self._dialled: list[Socket] = []  # the monitors of outlets
+        self._monitors: dict[Socket, Callable[[int, int], None]] = {}
         try:
             self.address = self._open(incarnation, own_host)
         except BaseException:
@@ -98,8 +97,6 @@ class Transport:
         self._inlet = self._secure.server(zmq.PUB if publishes else zmq.ROUTER)
         self._ear = Ear(self._inlet, len(self._cluster.agent_names), self._decode)
         self.overhear = self._ear.overhear
-        if self._cluster.lossy and seat.member >= 0:
-            self._watch(self._inlet, zmq.EVENT_ACCEPTED)
         if not publishes:
             self._poller.register(self._inlet, zmq.POLLIN)
 
@@ -111,36 +108,42 @@ class Transport:
         else:
             self._control = self._dial_coordinator(incarnation)
         self._poller.register(self._control, zmq.POLLIN)
-        port = _bind(self._inlet, host, port or public_port)
-        if seat.unix_sockets and seat.member >= 0:
-            self._inlet.bind(self._unix_endpoint(seat.member, port))
+        port = self._listen(host, port or public_port)
         reachable = own_host if host == addresses.ANY_HOST else host
         return f"{public_host or reachable}:{public_port or port}"
+
+    def _listen(self, host: str, port: int) -> int:
+        port = _bind(self._inlet, host, port)
+        if self._seat.unix_sockets and self._seat.member >= 0:
+            self._inlet.bind(self._unix_endpoint(self._seat.member, port))
+        return port
 
     def _dial_coordinator(self, incarnation: str) -> Socket:
         control = self._secure.client(zmq.DEALER, COORDINATOR)
         control.routing_id = incarnation.encode()
         control.linger = 500  # ms, for the last heartbeat
-        self._watch(control, _HANDSHAKES)
+        self._watch(control, _HANDSHAKES, self._note_handshake)
         # By name, which ZeroMQ resolves anew each time: a restarted container may have moved.
         control.connect("tcp://{}:{}".format(*addresses.split(self._seat.coordinator)))
         self._outlets[COORDINATOR] = control
         return control
 
-    def _watch(self, socket: Socket, events: int) -> Socket:
+    def _watch(self, socket: Socket, events: int, note: Callable[[int, int], None]) -> Socket:
+        """Have `note` called with each of these events, and its value."""
         # Its default name is reused with a descriptor, which may be before the old one is free.
         monitor = socket.get_monitor_socket(events, f"inproc://{secrets.token_hex(8)}")
-        self._monitors.add(monitor)
+        self._monitors[monitor] = note
         self._poller.register(monitor, zmq.POLLIN)
         return monitor
 
-    def _note(self, event: int, descriptor: int) -> None:
-        if event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
-            self.handshakes_failed = 0
-        elif event & _HANDSHAKES:
-            self.handshakes_failed += 1
-        else:
-            urgency.hasten(descriptor)
+    def _unwatch(self, monitor: Socket) -> None:
+        del self._monitors[monitor]
+        self._poller.unregister(monitor)
+        monitor.close()
+
+    def _note_handshake(self, event: int, _: int) -> None:
+        has_worked = event == zmq.EVENT_HANDSHAKE_SUCCEEDED
+        self.handshakes_failed = 0 if has_worked else self.handshakes_failed + 1
 
     def send(self, members: Iterable[int], message: Message) -> None:
         frame = wire.encode(message)
@@ -155,6 +158,9 @@ class Transport:
         for agent in agents:
             _send(self._outlets[agent], frame, _NOBLOCK)  # a reliable link's queue has no limit
 
+    def note_miss(self, agent: int) -> None:
+        """There is no other way to try."""
+
     def publish(self, topic: int, message: Message) -> None:
         self._inlet.send(_prefix(topic) + wire.encode(message))
 
@@ -166,10 +172,10 @@ class Transport:
         self._outlets[member] = socket = self._secure.client(zmq.DEALER, member)
         socket.routing_id = secrets.token_hex(16).encode()
         socket.rcvhwm = 1  # nothing should come back
-        if self._cluster.lossy and member != COLLECTOR:
-            urgency.make_impatient(socket)
-            self._dialled.append(self._watch(socket, zmq.EVENT_CONNECTED))
-        socket.connect(endpoint)
+        self._dial(member, socket, endpoint)
+
+    def _dial(self, member: int, outlet: Socket, endpoint: str) -> None:
+        outlet.connect(endpoint)
 
     def subscribe(self, member: int, address: str, topic: int) -> None:
         endpoint = self._endpoint(member, address)
@@ -197,13 +203,12 @@ class Transport:
             outlet = self._outlets.pop(member)
             outlet.disable_monitor()
             outlet.close()
-        for socket in (*self._publishers, *self._dialled):
+        for socket in self._publishers:
             self._poller.unregister(socket)
             socket.close()
-        self._monitors.difference_update(self._dialled)
-        self._publishers, self._dialled = {}, []
+        self._publishers = {}
 
-    def receive(self, timeout_s: float) -> Iterator[tuple[int, Message]]:
+    def receive(self, timeout_s: float) -> Iterator[Received]:
         """The messages that are waiting on any socket, or that come first."""
         for socket, _ in self._poller.poll(math.ceil(max(timeout_s, 0) * 1000)):
             self._ear.note_poll(socket is self._inlet)
@@ -212,14 +217,17 @@ class Transport:
                     self._secure.answer_handshake()
             elif socket in self._monitors:
                 event = recv_monitor_message(socket)
-                self._note(event["event"], event["value"])
+                self._monitors[socket](event["event"], event["value"])
             else:
-                with suppress(zmq.Again):
-                    for _ in range(_MAX_BATCH):
-                        if not socket.closed and (received := self._read(socket)):
-                            yield received
+                yield from self._drain(socket)
 
-    def _read(self, socket: Socket) -> tuple[int, Message] | None:
+    def _drain(self, source: Socket) -> Iterator[Received]:
+        with suppress(zmq.Again):
+            for _ in range(_MAX_BATCH):
+                if not source.closed and (received := self._read(source)):
+                    yield received
+
+    def _read(self, socket: Socket) -> Received | None:
         frames = socket.recv_multipart(_NOBLOCK, copy=False)
         frame = frames[-1]
         if socket in self._publishers:
@@ -233,7 +241,7 @@ class Transport:
             socket.send_multipart([frames[0], wire.encode(Pulse())])
         return received
 
-    def _decode(self, sender: int, frame: bytes) -> tuple[int, Message] | None:
+    def _decode(self, sender: int, frame: bytes) -> Received | None:
         try:
             return sender, wire.decode(frame)
         except wire.WireError as error:
@@ -262,8 +270,12 @@ def _bind(socket: Socket, host: str, port: int, listener_fd: int | None = None) 
     try:
         socket.bind(f"tcp://{host}:{port or '*'}")
     except zmq.ZMQError as error:
-        raise LinkError(
-            f"Cannot listen on {host}:{port} ({zmq.strerror(error.errno or 0)}). Is this process "
-            "already running? Otherwise give --listen an address of this machine and a free port."
-        ) from None
+        raise cannot_listen(host, port, zmq.strerror(error.errno or 0)) from None
     return addresses.split(socket.getsockopt_string(zmq.LAST_ENDPOINT))[1]
+
+
+def cannot_listen(host: str, port: int, cause: str) -> LinkError:
+    return LinkError(
+        f"Cannot listen on {host}:{port} ({cause}). Is this process already running? Otherwise "
+        "give --listen an address of this machine and a free port."
+    )

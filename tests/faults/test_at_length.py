@@ -105,8 +105,7 @@ def test_real_loss_between_network_namespaces(no_orphans):
             return f"ip saddr {{ {', '.join(host.address for host in group)} }}"
 
         for agent in agents:
-            # TCP itself stalls if it loses as many of its bare acknowledgements; see the docs.
-            agent.drop("loss", f"{among(agents)} ip length > 100 numgen random mod 100 < 30")
+            agent.drop("loss", f"{among(agents)} numgen random mod 100 < 30")
         agents[1].drop("dead", among(agents[:1]))
         processes = [host.take_seat(name, stderr=None) for name, host in hosts.items()]
 

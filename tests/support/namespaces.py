@@ -52,7 +52,8 @@ class Host:
 
     def drop(self, table, packets, how="drop"):
         """Have nftables drop these packets as they arrive, until the table is deleted."""
-        chain = f"chain in {{ type filter hook input priority 0; {packets} {how}; }}"
+        # Before routing, which is before fragments are joined: each is lost on its own.
+        chain = f"chain in {{ type filter hook prerouting priority 0; {packets} {how}; }}"
         self.run(program("nft"), "-f", "-", input=f"table ip {table} {{ {chain}; }}\n")
 
     def take_seat(self, name, *options, **popen):
