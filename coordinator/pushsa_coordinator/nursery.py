@@ -15,12 +15,12 @@ import signal
 import socket
 import sys
 import time
-import traceback
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
+from pushsa_agent.member import describe_error
 from pushsa_agent.members import COORDINATOR, everyone, label, slug
 from pushsa_agent.messages import Outcome
 from pushsa_agent.process import serve, signals_noted
@@ -123,9 +123,9 @@ class Nursery:
     def _be(self, member: int, nursery: int) -> NoReturn:
         try:
             outcome = self._serve(member, nursery)
-        except Exception:
+        except Exception as error:
             who = label(member, self._jobs.cluster.agent_names)
-            outcome = Outcome("failed", f"An error stopped {who}:\n{traceback.format_exc()}")
+            outcome = Outcome("failed", describe_error(who, error))
         except BaseException:
             os._exit(1)
         with suppress(OSError):
