@@ -6,11 +6,9 @@ without the report. That saves seconds for each.
 
 import multiprocessing
 import os
-import secrets
 import shutil
-import socket
 import sys
-from contextlib import suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -18,20 +16,13 @@ import numpy as np
 from pushsa.deployment.writing import deploy
 from pushsa.experiments.loading import load_experiment
 from pushsa.results.result import load
+from pushsa_agent.addresses import reserved_port
 from tests.support.commands import wait_for
 
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     ["pushsa.cli.app", "pushsa.deployment.collecting", "pushsa.deployment.serving", __name__]
 )
-
-
-def free_address():
-    """Below the ports that the system hands out, one of which another socket could get first."""
-    while True:
-        port = 20_000 + secrets.randbelow(12_000)
-        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
-            return f"127.0.0.1:{port}"
 
 
 def assert_same_bits(folder, expected):
@@ -73,7 +64,8 @@ class Deployment:
     """Each process has a folder of its own, with its file and the public part and nothing else."""
 
     def __init__(self, folder, experiment, overrides=None, address=None):
-        self.folder, self.address = folder, address or free_address()
+        self._ports = ExitStack()
+        self.folder, self.address = folder, address or self.free_address()
         self.running, self._started = {}, []
         files = folder / "deployed"
         deploy(load_experiment(experiment, overrides), "hosts", files, address=self.address)
@@ -83,6 +75,9 @@ class Deployment:
             shutil.copy(files / f"{name}.toml", folder / name)
         shutil.rmtree(files)
         self.results = folder / "collector" / "results"
+
+    def free_address(self):
+        return f"127.0.0.1:{self._ports.enter_context(reserved_port())}"
 
     def file(self, name):
         return self.folder / name / f"{name}.toml"
@@ -116,6 +111,7 @@ class Deployment:
     def close(self):
         for process in self._started:
             process.kill()
+        self._ports.close()
 
 
 def _be(home, log, function, arguments):

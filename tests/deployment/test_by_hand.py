@@ -5,7 +5,7 @@ import signal
 import pushsa
 from pushsa.results.summary import read_summary
 from pushsa_agent import wire
-from tests.deployment.by_hand import assert_same_bits, free_address
+from tests.deployment.by_hand import assert_same_bits
 
 
 def test_processes_start_in_any_order_and_the_missing_are_named(deployment, gated):
@@ -116,7 +116,8 @@ def test_a_diverged_run_ends_every_process_with_its_code(deployment):
 
 
 def test_a_coordinator_that_has_moved_can_be_named(deployment):
-    cluster, address = deployment("rate", {"rounds": 50, "replicas": 1}), free_address()
+    cluster = deployment("rate", {"rounds": 50, "replicas": 1})
+    address = cluster.free_address()
     for name in cluster.names:
         cluster.start(name, "--coordinator", address)
     assert address != cluster.address

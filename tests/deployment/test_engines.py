@@ -12,7 +12,7 @@ import pushsa
 from tests.support.clusters import await_round, read
 from tests.support.commands import PUSHSA, finish, invoke, program, wait_for
 from tests.support.experiments import assert_same_bits, linear, write
-from tests.support.namespaces import lan
+from tests.support.namespaces import deploy, lan
 
 EXPERIMENT = linear(2, rounds=1000)
 LONG = linear(4, rounds=20_000, cluster={"liveness_s": 2, "checkpoint_rounds": 1000})
@@ -36,9 +36,7 @@ PartitionName=all Nodes=ALL Default=YES State=UP
 
 
 def test_under_mpirun():
-    invoke(
-        "deploy", write(EXPERIMENT), "--to", "hosts", "--address", "node:7470", "--out", "cluster"
-    )
+    deploy(EXPERIMENT, "node:7470")
     mpirun = program("mpirun"), "--allow-run-as-root", "--oversubscribe", "-n", 5
     with lan("node") as hosts:
         finish(hosts["node"].start(*mpirun, *PUSHSA, "rank", "cluster", "--out", "run"))

@@ -9,17 +9,11 @@ import pytest
 
 import pushsa
 from tests.support.clusters import await_round, read
-from tests.support.commands import finish, invoke
-from tests.support.experiments import assert_same_bits, linear, write
-from tests.support.namespaces import lan
+from tests.support.commands import finish
+from tests.support.experiments import assert_same_bits, linear
+from tests.support.namespaces import deploy, lan
 
 SERVICES = ["coordinator", "oracle", "collector"]
-
-
-def deploy(experiment):
-    file = write(experiment)
-    invoke("deploy", file, "--to", "hosts", "--address", "coordinator:7470", "--out", "cluster")
-    return [path.stem for path in Path("cluster").glob("*.toml")]
 
 
 def test_each_file_is_private_and_holds_one_key():

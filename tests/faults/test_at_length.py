@@ -13,9 +13,9 @@ import pytest
 import pushsa
 from tests.faults.world import faulty_seeds
 from tests.support.clusters import await_round, read
-from tests.support.commands import command, finish, shared_data, start, wait_for
+from tests.support.commands import finish, shared_data, start, wait_for
 from tests.support.experiments import assert_same_bits, linear, setting, write
-from tests.support.namespaces import lan
+from tests.support.namespaces import deploy, lan
 
 pytestmark = [pytest.mark.thorough, pytest.mark.timeout(3600)]
 
@@ -95,8 +95,7 @@ def test_the_delivery_rates_of_the_intel_lab():
 
 def test_real_loss_between_network_namespaces(no_orphans):
     loss_free, names = linear(6, network=RING, **LONG), [f"agent-{n}" for n in range(6)]
-    file = write(loss_free | {"links": "lossy"})
-    command("deploy", file, "--to", "hosts", "--address", "coordinator:7470", "--out", "cluster")
+    deploy(loss_free | {"links": "lossy"})
     with lan("coordinator", "oracle", "collector", *names) as hosts:
         agents = [hosts[name] for name in names]
         sides = agents[:3], agents[3:]

@@ -7,17 +7,12 @@ import pytest
 
 import pushsa
 from pushsa.results.journal import Journal
-from tests.deployment.by_hand import free_address
-from tests.support.commands import command, finish, invoke
-from tests.support.experiments import linear, weight_in_system, write
-from tests.support.namespaces import lan
+from pushsa_agent.addresses import reserved_port
+from tests.support.commands import command, finish
+from tests.support.experiments import linear, weight_in_system
+from tests.support.namespaces import deploy, lan
 
 AGENTS = ["agent-0", "agent-1", "agent-2"]
-
-
-def deploy(experiment, address):
-    file = write(experiment | {"links": "lossy"})
-    invoke("deploy", file, "--to", "hosts", "--address", address, "--out", "cluster")
 
 
 @pytest.mark.parametrize("lost", ["numgen random mod 100 < 30", "meta l4proto udp"])
@@ -25,7 +20,7 @@ def test_every_arc_keeps_carrying_weight(lost):
     # Parcels of three datagrams, and a deadline that a busy machine can keep.
     loss_free = linear(3, network={"kind": "complete"}, rounds=400, replicas=100)
     loss_free["step"] = {"size": 0.02}
-    deploy(loss_free | {"cluster": {"deadline_s": 0.02}}, "services:7470")
+    deploy(loss_free | {"links": "lossy", "cluster": {"deadline_s": 0.02}}, "services:7470")
     with lan("services", *AGENTS) as hosts:
         for name in AGENTS:
             hosts[name].drop("loss", f"ip saddr != {hosts['services'].address} {lost}")
@@ -42,9 +37,13 @@ def test_every_arc_keeps_carrying_weight(lost):
 
 
 def test_a_port_that_is_taken_for_udp_is_named():
-    deploy(linear(3, network={"kind": "complete"}, step={"size": 0.02}), free_address())
-    port = int(free_address().partition(":")[2])
-    with socket.socket(type=socket.SOCK_DGRAM) as udp:
+    experiment = linear(3, network={"kind": "complete"}, links="lossy", step={"size": 0.02})
+    with (
+        reserved_port() as nobody,
+        reserved_port() as port,
+        socket.socket(type=socket.SOCK_DGRAM) as udp,
+    ):
+        deploy(experiment, f"127.0.0.1:{nobody}")
         udp.bind(("127.0.0.1", port))
         refusal = command("agent", "cluster/agent-0.toml", "--listen", f":{port}", code=4)
     assert f"127.0.0.1:{port} (lossy links need this port for UDP too)" in refusal.stderr

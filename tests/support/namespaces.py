@@ -20,7 +20,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.commands import PUSHSA, program
+from tests.support.commands import PUSHSA, invoke, program
+from tests.support.experiments import write
 
 SUBNET = "10.213.7"
 
@@ -60,6 +61,12 @@ class Host:
         """Run this process of the deployment in ./cluster. The results go to ./run."""
         out = ["--out", "run"] * (name == "collector")
         return self.pushsa(name.partition("-")[0], f"cluster/{name}.toml", *out, *options, **popen)
+
+
+def deploy(experiment, address="coordinator:7470"):
+    """Write the deployment to ./cluster, and return the names of its processes."""
+    invoke("deploy", write(experiment), "--to", "hosts", "--address", address, "--out", "cluster")
+    return [path.stem for path in Path("cluster").glob("*.toml")]
 
 
 @contextmanager
