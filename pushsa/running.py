@@ -17,9 +17,8 @@ from pushsa.experiments.loading import ExperimentLike, Overrides, load_experimen
 from pushsa.experiments.saving import live_code
 from pushsa.experiments.schema import Experiment
 from pushsa.plan import Plan, make_plan
-from pushsa.results import disk
+from pushsa.results import disk, integrity
 from pushsa.results import folder as folders
-from pushsa.results.journal import Journal
 from pushsa.results.progress import watching
 from pushsa.results.result import Result, load
 from pushsa.results.summary import read_summary
@@ -136,6 +135,7 @@ def go_on(
         )
     with disk.locked(folder) as lock_fd:
         summary = read_summary(folder)
+        done = integrity.checked_round(folder, summary)
         experiment = load_experiment(folder / "experiment.toml", overrides)
         folders.require_same_inputs(folder, experiment)
         if given:
@@ -143,15 +143,22 @@ def go_on(
                 folder / "experiment.toml", {**overrides, **live_code(given)}
             )
         on = on or (summary["on"] if summary["on"] in get_args(Backend) else "processes")
-        done = Journal(folder).saved().checkpoint.round
         if experiment.rounds < done:
             raise InputError(f"`rounds` cannot be less than the {done:,} already run.", folder)
         if experiment.rounds == done and summary["status"] == "finished":
+            if not integrity.has_sound_outputs(folder, summary):
+                _rewrite_outputs(make_plan(experiment, skip_checks=True), folder, summary["on"])
             log.info("This run is finished already. To extend it, add rounds=%d.", 2 * done)
             return Outcome("finished")
         plan = prepare(experiment, on, skip_checks=True)
         folders.amend(plan, folder, on)
         return _carry_out(plan, folder, on, lock_fd, progress, report)
+
+
+def _rewrite_outputs(plan: Plan, folder: Path, on: str) -> None:
+    folders.amend(plan, folder, on)
+    folders.writer_for(plan, folder).close(Outcome("finished"))
+    log.info("Wrote states.npz and metrics.csv again, from the journal.")
 
 
 def _carry_out(

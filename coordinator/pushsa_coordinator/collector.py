@@ -21,6 +21,10 @@ from pushsa_coordinator.interfaces import Checkpoint, Store, stack
 FINISHED = Outcome("finished")
 
 
+class StoreError(Exception):
+    """A fault of the store that its message explains in full."""
+
+
 class Collector(Member):
     def __init__(self, context: Context, store: Store) -> None:
         super().__init__(context)
@@ -93,6 +97,8 @@ class Collector(Member):
         self.beat_soon()
 
     def explain(self, error: Exception) -> str:
+        if isinstance(error, StoreError):
+            return str(error)
         if isinstance(error, OSError):
             return f"The collector cannot write the run folder: {error}."
         return super().explain(error)
@@ -103,5 +109,5 @@ class Collector(Member):
             return
         try:
             self._store.close(outcome)
-        except OSError as error:
+        except (OSError, StoreError) as error:
             self.outcome = Outcome("failed", self.explain(error))

@@ -11,7 +11,7 @@ from pushsa.errors import ClusterError, InputError
 from pushsa.experiments.saving import save_experiment
 from pushsa.results import disk
 from pushsa.results import folder as folders
-from pushsa.results.journal import Journal
+from pushsa.results.integrity import checked_round
 from pushsa.results.progress import watching
 from pushsa.results.summary import read_summary
 from pushsa.results.wording import choices, counted
@@ -25,6 +25,14 @@ _ON = "hosts"
 
 
 def serve_collector(node: Node, folder: Path) -> Outcome:
+    try:
+        return _serve(node, folder)
+    except disk.DamageError as error:
+        error.cure = "Restore it from a copy, or start all again with another --out."
+        raise
+
+
+def _serve(node: Node, folder: Path) -> Outcome:
     plan = node.public.plan
     if not (folder / "summary.json").exists():
         folders.claim_folder(folder, "")
@@ -58,7 +66,7 @@ def _open_folder(public: Public, folder: Path) -> None:
 def _require_same_run(public: Public, folder: Path) -> None:
     experiment = public.plan.experiment
     folders.require_same_inputs(folder, experiment)
-    done = Journal(folder).saved().checkpoint.round
+    done = checked_round(folder, read_summary(folder))
     if experiment.rounds < done:
         raise InputError(f"`rounds` cannot be less than the {done:,} already run.", folder)
     digests = read_summary(folder)["private_data"]

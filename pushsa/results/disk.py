@@ -1,11 +1,14 @@
-"""Writing files so that a crash leaves the old one or the new one, and locking a run folder."""
+"""A run folder's files: written whole or not at all, checked when read, and locked."""
 
 import fcntl
 import json
 import math
 import os
+import shlex
 import time
-from collections.abc import Iterator
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -13,6 +16,26 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from pushsa.errors import InputError
+from pushsa_agent.arrays import State
+from pushsa_coordinator.collector import StoreError
+
+CHECKSUM = "checksum"
+
+
+class DamageError(InputError, StoreError):
+    """A stored file is not as it was written. A caller that knows a better `cure` may set it."""
+
+    def __init__(self, cause: str, file: Path | None = None, cure: str = "") -> None:
+        super().__init__(cause, file)
+        self.cure = cure or repeat_cure(file.parent if file else Path())
+
+    def __str__(self) -> str:
+        return f"{self.file}: the file is damaged ({self.args[0]}). {self.cure}"
+
+
+def repeat_cure(folder: Path) -> str:
+    command = f"pushsa run {shlex.quote(str(folder))}"
+    return f"Restore it from a copy, or repeat the run in a new folder: {command}"
 
 
 @contextmanager
@@ -51,18 +74,52 @@ def plain(value: Any) -> Any:
 
 
 def write_json(path: Path, value: Any, *, durable: bool = True) -> None:
+    """A dictionary that has the key CHECKSUM gets it renewed."""
+    value = plain(value)
+    if isinstance(value, dict) and CHECKSUM in value:
+        value[CHECKSUM] = _checksum(value)
     with replacing(path, durable=durable) as file:
-        file.write(json.dumps(plain(value), indent=2, ensure_ascii=False).encode() + b"\n")
+        file.write(json.dumps(value, indent=2, ensure_ascii=False).encode() + b"\n")
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Path, cure: str = "Restore it from a copy.") -> Any:
     """None if there is no such file."""
     try:
-        return json.loads(path.read_bytes())
+        value = json.loads(path.read_bytes())
+        if isinstance(value, dict) and CHECKSUM in value and value[CHECKSUM] != _checksum(value):
+            raise ValueError("its checksum is wrong")
     except (FileNotFoundError, NotADirectoryError):
         return None
-    except ValueError as error:
-        raise InputError(f"the file is damaged ({error}).", path) from None
+    except OSError as error:
+        raise InputError(f"the file cannot be read ({error.strerror}).", path) from None
+    except (ValueError, RecursionError) as error:
+        cause = str(error) if isinstance(error, ValueError) else "it is nested too deeply"
+        raise DamageError(cause, path, cure) from None
+    return value
+
+
+def _checksum(value: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps(value | {CHECKSUM: 0}).encode())
+
+
+def read_arrays(path: Path, is_wanted: Callable[[str], bool] = lambda name: True) -> State:
+    """As `np.load`, which alone would trust a damaged header and skip the zip's checksum."""
+    arrays = {}
+    with path.open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                for member in archive.infolist():
+                    if member.comment:  # a damaged length has swallowed the members after it
+                        raise ValueError("its list of arrays is broken")
+                    with archive.open(member) as stream:
+                        if is_wanted(name := member.filename.removesuffix(".npy")):
+                            arrays[name] = np.lib.format.read_array(stream)
+                            stream.read()  # the checksum is compared at the end
+                if not archive.infolist():
+                    raise ValueError("it lists no array")
+        except Exception as error:  # zipfile and NumPy raise a dozen kinds on bad bytes
+            raise DamageError(f"{error!s:.80}", path) from None
+    return arrays
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from pushsa.experiments.saving import experiment_digest, input_digests, save_exp
 from pushsa.experiments.schema import Experiment
 from pushsa.plan import Plan
 from pushsa.results import disk
+from pushsa.results.journal import Journal
 from pushsa.results.rounds import burn_in
 from pushsa.results.summary import FORMAT, read_summary
 from pushsa.results.writer import RunWriter
@@ -79,15 +80,18 @@ def begin(plan: Plan, folder: Path, on: str) -> None:
         | {"python": platform.python_version()},
         **_digests(load_experiment(saved)),
         "private_data": {},
+        disk.CHECKSUM: None,
     }
     disk.write_json(folder / "summary.json", summary)
 
 
 def amend(plan: Plan, folder: Path, on: str) -> None:
-    """Before resuming: `rounds` or the back end may have changed."""
+    """Before resuming a folder that is sound: `rounds` or the back end may have changed."""
     summary = read_summary(folder)
+    if summary["format"] == 1:  # first, so that no folder claims checksums that it lacks
+        Journal(folder).add_checksums()
     disk.sync(save_experiment(plan.experiment, folder))
-    changes = {"on": on, "no_interval": plan.interval_caveat}
+    changes = {"format": FORMAT, "on": on, "no_interval": plan.interval_caveat, disk.CHECKSUM: None}
     disk.write_json(folder / "summary.json", summary | changes)
 
 

@@ -14,9 +14,10 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from pushsa.console import errors
 from pushsa.results import disk
-from pushsa.results.journal import Journal
+from pushsa.results.integrity import checked_round
 from pushsa.results.summary import read_summary
 from pushsa.results.wording import headline
+from pushsa_agent.messages import Overview
 
 log = logging.getLogger("pushsa")
 
@@ -26,8 +27,15 @@ _STALE_S = 2.0
 
 def progress_of(folder: Path) -> dict[str, Any] | None:
     """status.json, with the latest errors; None unless a run has shown itself."""
-    status: dict[str, Any] | None = disk.read_json(folder / "status.json")
-    if status is None:
+    try:
+        return _read_progress(folder)
+    except (ValueError, FileNotFoundError):  # neither file is synced, and a run writes both anew
+        return None
+
+
+def _read_progress(folder: Path) -> dict[str, Any] | None:
+    status = disk.read_json(folder / "status.json")
+    if not isinstance(status, dict) or not status.keys() >= {*Overview._fields, "rounds", "time"}:
         return None
     status |= {"mse": None, "disagreement": None}
     if (folder / "metrics.csv").exists():
@@ -62,7 +70,7 @@ def status_of(folder: Path) -> dict[str, Any]:
         text = [headline(summary), summary["reason"]]
         text += [resume] if summary["status"] in ("failed", "interrupted") else []
     elif not disk.is_locked(folder):
-        found |= {"status": "failed", "round": Journal(folder).saved().checkpoint.round}
+        found |= {"status": "failed", "round": checked_round(folder, summary)}
         text = [
             f"No process is running it. Its last checkpoint is at round {found['round']:,}.",
             resume,

@@ -1,7 +1,8 @@
 """A run, read back."""
 
-import csv
+import logging
 import os
+import shlex
 from dataclasses import dataclass
 from functools import cached_property
 from html import escape
@@ -10,15 +11,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pushsa.results import disk, wording
+from pushsa.results import disk, integrity, wording
 from pushsa.results.journal import METRICS, Journal
-from pushsa.results.outputs import outputs
+from pushsa.results.outputs import CSV_HEADER, outputs
 from pushsa.results.summary import read_summary
 from pushsa_agent.arrays import Floats, State
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
+
+log = logging.getLogger("pushsa")
 
 _MAX_LIVE_STATE_BYTES = 100e6
 
@@ -92,13 +95,18 @@ def load(folder: str | os.PathLike[str]) -> Result:
 def read_run(folder: Path, *, with_paths: bool = True) -> Result:
     """Without the agents' paths, which may be large, many runs fit in memory."""
     summary = read_summary(folder)
-    states: State = {}
     if summary["status"] == "running":
+        records = _records(integrity.checked_metrics(folder, summary))
         summary, states = _so_far(folder, summary)
-    elif (folder / "states.npz").exists():
-        with np.load(folder / "states.npz") as arrays:
-            states = {key: arrays[key] for key in arrays if with_paths or key not in ("theta", "y")}
-    return Result(summary, _read_records(folder / "metrics.csv"), states, folder)
+        return Result(summary, records, states, folder)
+    records, states = _read_records(folder, summary), {}
+    try:
+        if (path := folder / "states.npz").exists():
+            states = disk.read_arrays(path, lambda name: with_paths or name not in ("theta", "y"))
+    except disk.DamageError as error:
+        error.cure = _rewriting(folder)
+        raise
+    return Result(summary, records, states, folder)
 
 
 def _so_far(folder: Path, summary: dict[str, Any]) -> tuple[dict[str, Any], State]:
@@ -109,8 +117,33 @@ def _so_far(folder: Path, summary: dict[str, Any]) -> tuple[dict[str, Any], Stat
     return (summary | disk.plain(found.summary), found.states) if found else (summary, {})
 
 
-def _read_records(path: Path) -> dict[str, Floats]:
+def _read_records(folder: Path, summary: dict[str, Any]) -> dict[str, Floats]:
+    """Of a run that has ended. Either the journal or metrics.csv is enough to give them."""
+    text, path = integrity.stored_metrics(folder), folder / "metrics.csv"
+    durable = folder / "journal.bin", folder / "checkpoint.npz"
+    try:
+        sound = integrity.checked_metrics(folder, summary) if durable[0].exists() else ""
+    except disk.DamageError as error:
+        if error.file not in durable:
+            raise
+        log.warning("The results can be read, but the run cannot be resumed. %s", error)
+        sound = ""
+    if not text.startswith(sound):
+        if path.exists():
+            log.warning("%s", disk.DamageError("journal.bin is used", path, _rewriting(folder)))
+        text = sound
+    try:
+        return _records(text)
+    except ValueError:
+        raise disk.DamageError("it is not a table of numbers", path) from None
+
+
+def _records(text: str) -> dict[str, Floats]:
     # The piece after the last line end is empty, or a row that is being written.
-    lines = path.read_text().split("\n")[:-1] if path.exists() else []
-    rows = list(csv.DictReader(lines))
-    return {name: np.array([float(row[name] or "nan") for row in rows]) for name in METRICS}
+    lines = text.removeprefix(CSV_HEADER).split("\n")[:-1]
+    rows = [[float(cell or "nan") for cell in line.split(",")] for line in lines]
+    return dict(zip(METRICS, np.reshape(rows, (len(rows), len(METRICS))).T.copy(), strict=True))
+
+
+def _rewriting(folder: Path) -> str:
+    return f"To write it again: pushsa resume {shlex.quote(str(folder))}"

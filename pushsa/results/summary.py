@@ -1,18 +1,40 @@
 """Opening a run folder, and its format's version."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 from pushsa.errors import InputError
 from pushsa.results import disk
 
-FORMAT = 1
+FORMAT = 2
+
+# Format 1 has no checksum to vouch for its keys.
+_FIRST_KEYS = frozenset(
+    re.split(
+        r"\s+",
+        """format status reason rounds estimate interval mse disagreement name names limit
+        average_limit no_interval algorithm weights step gain estimator replicas agent_names
+        influence notes on seconds recoveries epoch versions inputs experiment_digest
+        private_data""",
+    )
+)
 
 
 def read_summary(folder: Path) -> dict[str, Any]:
-    summary = disk.read_json(folder / "summary.json")
-    if not isinstance(summary, dict) or "format" not in summary:
-        raise InputError("this is not a run folder: it has no summary.json of pushsa's.", folder)
-    if summary["format"] != FORMAT:
-        raise InputError(f"this run has format {summary['format']}. Upgrade pushsa.", folder)
+    path = folder / "summary.json"
+    summary = disk.read_json(path, disk.repeat_cure(folder))
+    if not isinstance(summary, dict) or not summary.keys() & {"format", "experiment_digest"}:
+        raise InputError(_why_no_run(folder), folder)
+    found = summary.get("format", FORMAT)
+    if isinstance(found, int) and found > FORMAT:
+        raise InputError(f"this run has format {found}. Upgrade pushsa.", folder)
+    if missing := (_FIRST_KEYS if found == 1 else {disk.CHECKSUM}) - summary.keys():
+        raise disk.DamageError(f"`{min(missing)}` is missing", path)
     return summary
+
+
+def _why_no_run(folder: Path) -> str:
+    if (folder / "sweep.json").exists():
+        return "this is a sweep's folder. Name one of its cells or, to go on, run the sweep again."
+    return "this is not a run folder: it has no summary.json of pushsa's."

@@ -17,7 +17,7 @@ from pushsa_agent.member import describe_error
 from pushsa_agent.members import label
 from pushsa_agent.messages import Outcome, Overview
 from pushsa_agent.process import signals_noted
-from pushsa_coordinator.collector import FINISHED
+from pushsa_coordinator.collector import FINISHED, StoreError
 from pushsa_coordinator.coordinator import INTERRUPTED
 from pushsa_coordinator.interfaces import Checkpoint, Source, Store
 
@@ -128,6 +128,8 @@ class _Simulation:
         return max(1, int(_BLOCK_ITEMS / items))
 
     def explain(self, error: Exception) -> str:
+        if isinstance(error, StoreError):
+            return str(error)
         if isinstance(error, OSError) and error.errno:
             return f"Cannot write the run folder: {error}."
         who = "the run"

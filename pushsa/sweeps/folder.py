@@ -1,5 +1,6 @@
 """A sweep's folder: sweep.json, which says what the cells are, and a run folder for each."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from itertools import count
 from pathlib import Path
@@ -9,21 +10,58 @@ from pushsa.errors import InputError
 from pushsa.reporting.compared import Compared
 from pushsa.results import disk
 from pushsa.results.folder import claim_folder
+from pushsa.results.integrity import checked_round
 from pushsa.results.result import read_run
+from pushsa.results.summary import read_summary
 from pushsa.sweeps.grid import Cell
 from pushsa_agent.messages import Outcome
 
+log = logging.getLogger("pushsa")
+
 MANIFEST = "sweep.json"
+_START_ANEW = "Restore it from a copy, or run the sweep with another --out."
 
 
 def cell_folder(folder: Path, name: str) -> Path:
     return folder / "cells" / name
 
 
-def status_of_cell(folder: Path, name: str) -> str | None:
-    """None if it has not begun."""
-    summary = disk.read_json(cell_folder(folder, name) / "summary.json")
-    return summary and str(summary["status"])
+def has_begun(folder: Path, name: str) -> bool:
+    return (cell_folder(folder, name) / "summary.json").exists()
+
+
+def is_done(folder: Path, name: str) -> bool:
+    """A damaged cell is moved to damaged/, so that it runs again and nothing of it is lost."""
+    if not has_begun(folder, name):
+        return False
+    cell = cell_folder(folder, name)
+    try:
+        summary = read_summary(cell)
+        has_ended = summary["status"] in ("finished", "diverged")
+        if not has_ended or (cell / "journal.bin").exists():  # it may be deleted to save room
+            checked_round(cell, summary)
+        read_run(cell)
+    except disk.DamageError as error:
+        places = (folder / "damaged" / f"{name}-{twin}" for twin in count(1))
+        place = next(each for each in places if not each.exists())
+        place.parent.mkdir(exist_ok=True)
+        cell.rename(place)
+        error.cure = f"The cell runs again, and its old folder is now {place}."
+        log.warning("%s", error)
+        return False
+    return has_ended
+
+
+def _read_manifest(folder: Path) -> dict[str, Any] | None:
+    match manifest := disk.read_json(folder / MANIFEST, _START_ANEW):
+        case None:
+            return None
+        case {"title": str(), "cells": list(cells), "fingerprints": dict()} if all(
+            isinstance(cell, dict) and cell.keys() == {"name", "settings", "outcome"}
+            for cell in cells
+        ):
+            return dict(manifest)
+    raise disk.DamageError("it does not describe a sweep", folder / MANIFEST, _START_ANEW)
 
 
 def claim(out: Path | None, stem: str, fingerprints: Mapping[str, str]) -> Path:
@@ -37,13 +75,11 @@ def claim(out: Path | None, stem: str, fingerprints: Mapping[str, str]) -> Path:
 
 
 def _conflict(folder: Path, fingerprints: Mapping[str, str]) -> str:
-    manifest = disk.read_json(folder / MANIFEST)
+    manifest = _read_manifest(folder)
     if manifest is None:
         is_used = folder.is_dir() and any(path.name[0] != "." for path in folder.iterdir())
         return "this folder is not empty, and holds no sweep." if is_used else ""
-    begun = {
-        name: old for name, old in manifest["fingerprints"].items() if status_of_cell(folder, name)
-    }
+    begun = {name: old for name, old in manifest["fingerprints"].items() if has_begun(folder, name)}
     if begun and not begun.keys() & fingerprints.keys():
         return (
             f"this folder holds another sweep's cells, such as {next(iter(begun))}. To add to that "
@@ -65,26 +101,31 @@ def write_manifest(
     outcomes: Mapping[str, Outcome],
 ) -> None:
     """Cells of an earlier, larger grid keep their fingerprints, as they keep their folders."""
-    earlier = (disk.read_json(folder / MANIFEST) or {}).get("fingerprints", {})
+    earlier = (_read_manifest(folder) or {}).get("fingerprints", {})
     listed = [
         {"name": cell.name, "settings": cell.settings, "outcome": outcomes.get(cell.name)}
         for cell in cells
     ]
     manifest = {"title": title, "cells": listed, "fingerprints": earlier | dict(fingerprints)}
-    disk.write_json(folder / MANIFEST, manifest)
+    disk.write_json(folder / MANIFEST, manifest | {disk.CHECKSUM: None})
 
 
 def read_sweep(folder: Path) -> tuple[str, list[Compared]]:
     """Its title and its cells, as far as they have come."""
-    manifest = disk.read_json(folder / MANIFEST)
-    cells = [_read_cell(folder, **cell) for cell in manifest["cells"]]
+    manifest = _read_manifest(folder)
+    assert manifest
+    try:
+        cells = [_read_cell(folder, **cell) for cell in manifest["cells"]]
+    except disk.DamageError as error:
+        error.cure = "Run the same sweep again, which repeats this cell."
+        raise
     return f"Sweep of {manifest['title']}", cells
 
 
 def _read_cell(
     folder: Path, name: str, settings: dict[str, Any], outcome: list[str] | None
 ) -> Compared:
-    if not status_of_cell(folder, name):
+    if not has_begun(folder, name):
         status, reason = outcome or ("not begun", "")
         return Compared(settings, status, reason, None, "")
     result = read_run(cell_folder(folder, name), with_paths=False)

@@ -122,7 +122,7 @@ def carry_out(
                 each, "simulator" if on == "ray" else on, skip_checks
             )
             for name, each in valid.items()
-            if folders.status_of_cell(folder, name) not in ("finished", "diverged")
+            if not folders.is_done(folder, name)
         }
         skipped = len(valid) - len(orders)
         log.info(

@@ -20,7 +20,7 @@ def test_the_folder_of_a_cluster_run(no_orphans):
     assert json.loads(done.stdout) == summary | {"folder": "run"}
     assert "push-sa with uniform weights, step 1 / (t + " in done.stderr
     assert "gain newton, estimator average" in done.stderr
-    expected = {"format": 1, "status": "finished", "rounds": 2000, "recoveries": 0}
+    expected = {"format": 2, "status": "finished", "rounds": 2000, "recoveries": 0}
     assert (
         summary.items() >= (expected | {"agent_names": list("0123"), "names": ["0", "1"]}).items()
     )
@@ -92,6 +92,6 @@ def test_a_folder_of_format_1_opens_and_goes_on():
 
 
 def test_a_folder_from_a_later_release_is_refused():
-    Path("summary.json").write_text('{"format": 2}')
-    with pytest.raises(pushsa.InputError, match=r"format 2\. Upgrade"):
+    Path("summary.json").write_text('{"format": 3}')
+    with pytest.raises(pushsa.InputError, match=r"format 3\. Upgrade"):
         pushsa.load(".")
