@@ -17,6 +17,17 @@ import cloudpickle
 from pushsa.errors import InputError, suggestion
 from pushsa_coordinator.pickling import pickled
 
+CODE_KEYS = ("arrays", "factory", "source", "reward", "function", "name")
+
+
+def code_slots(values: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any], str]]:
+    """Where an experiment names code: the dotted key, its table, and its name in that."""
+    for section in ("problem", "network", "algorithm"):
+        for key in CODE_KEYS:
+            value = values[section].get(key, "")
+            if callable(value) or ":" in value:
+                yield f"{section}.{key}", values[section], key
+
 
 def resolve(reference: str | Callable[..., Any], folder: Path, key: str) -> Callable[..., Any]:
     if not isinstance(reference, str):

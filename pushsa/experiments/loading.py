@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from pushsa import examples
 from pushsa.errors import InputError, blaming, listing, suggestion
+from pushsa.experiments.moving import follow_moves
 from pushsa.experiments.schema import Experiment, Network, Section
 from pushsa.readers.files import read_text
 
@@ -31,6 +32,8 @@ def load_experiment(given: ExperimentLike, overrides: Overrides | None = None) -
     else:
         origin, path = os.fspath(given), _find(given)
         folder, values = path.resolve().parent, read_toml(path)
+        if path.name == "experiment.toml":
+            follow_moves(values, path.parent)
         folder = Path.cwd() if folder == examples.FOLDER else folder
     with blaming(origin):
         _override(values, overrides or {})

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -18,17 +18,31 @@ from pushsa.readers.files import reading
 
 _FILE_KEYS = ("file", "policy_file", "features_file", "gain")
 _EDGE_VALUES = ("weight", "probability", "delivery")
-_CODE_KEYS = ("arrays", "factory", "source", "reward", "function", "name")
 
 
 def input_digests(experiment: Experiment) -> dict[str, str]:
     """The SHA-256 of each file that the experiment reads, by the key that names it."""
     values = as_mapping(experiment)
     files = {key: table[slot] for key, table, slot in _file_slots(values)}
-    for key, table, slot in _code_slots(values):
+    for key, table, slot in code.code_slots(values):
         if isinstance(table[slot], str):
             files[key] = code.source_file(table[slot], experiment.code)
     return {key: file_digest(file) for key, file in files.items() if isinstance(file, Path)}
+
+
+def missing_inputs(experiment: Experiment, keys: Container[str]) -> list[str]:
+    """In words, the files of these keys that are not there."""
+    values = as_mapping(experiment)
+    files = [
+        f"{table[slot]} (`{key}`)"
+        for key, table, slot in _file_slots(values)
+        if key in keys and isinstance(table[slot], Path) and not table[slot].exists()
+    ]
+    return files + [
+        f"the module of {table[slot]} in {experiment.code} (`code`)"
+        for key, table, slot in code.code_slots(values)
+        if key in keys and not code.source_file(table[slot], experiment.code)
+    ]
 
 
 def experiment_digest(experiment: Experiment, inputs: dict[str, str]) -> str:
@@ -55,7 +69,7 @@ def save_experiment(experiment: Experiment, folder: Path, *, copy_inputs: bool =
     for key, table, slot in _file_slots(values):
         table[slot] = _place(table[slot], inputs / key, copy_inputs)
     uses_code = False
-    for _, table, slot in _code_slots(values):
+    for _, table, slot in code.code_slots(values):
         table[slot] = table[slot] if isinstance(table[slot], str) else code.name_of(table[slot])
         uses_code |= not table[slot].startswith("pushsa.")
         if copy_inputs and (file := code.source_file(table[slot], experiment.code)):
@@ -73,7 +87,7 @@ def save_experiment(experiment: Experiment, folder: Path, *, copy_inputs: bool =
 
 def live_code(experiment: Experiment) -> dict[str, Any]:
     """Functions and classes given as objects, which a saved experiment can only name."""
-    slots = _code_slots(as_mapping(experiment))
+    slots = code.code_slots(as_mapping(experiment))
     given = {key: table[slot] for key, table, slot in slots if callable(table[slot])}
     given.pop("network.function", None)  # what it returned is saved as a table
     return given
@@ -87,14 +101,6 @@ def _file_slots(values: dict[str, Any]) -> Iterator[tuple[str, Any, Any]]:
                 yield f"{section}.{key}", table, key
         for index in range(len(table.get("files", ()))):
             yield f"{section}.files.{index}", table["files"], index
-
-
-def _code_slots(values: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any], str]]:
-    for section in ("problem", "network", "algorithm"):
-        for key in _CODE_KEYS:
-            value = values[section].get(key, "")
-            if callable(value) or ":" in value:
-                yield f"{section}.{key}", values[section], key
 
 
 def _place(data: Any, home: Path, copy: bool) -> str:

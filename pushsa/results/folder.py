@@ -12,7 +12,12 @@ import numpy as np
 
 from pushsa.errors import InputError
 from pushsa.experiments.loading import load_experiment
-from pushsa.experiments.saving import experiment_digest, input_digests, save_experiment
+from pushsa.experiments.saving import (
+    experiment_digest,
+    input_digests,
+    missing_inputs,
+    save_experiment,
+)
 from pushsa.experiments.schema import Experiment
 from pushsa.plan import Plan
 from pushsa.results import disk
@@ -96,7 +101,14 @@ def amend(plan: Plan, folder: Path, on: str) -> None:
 
 
 def require_same_inputs(folder: Path, experiment: Experiment) -> None:
-    summary, now = read_summary(folder), _digests(experiment)
+    summary = read_summary(folder)
+    if lost := missing_inputs(experiment, summary["inputs"]):
+        raise InputError(
+            f"{lost[0]} is gone, and no folder above the run holds an unchanged copy. Put it back, "
+            "or write where it is now in this file.",
+            folder / "experiment.toml",
+        )
+    now = _digests(experiment)
     cure = "Put it back as it was, or start a new run in another folder."
     if changed := [
         key for key, digest in summary["inputs"].items() if now["inputs"].get(key) != digest
