@@ -1,12 +1,14 @@
 """A plan as jobs for the processes of a cluster, with every size worked out beforehand."""
 
+from copy import deepcopy
 from functools import cached_property
 
 import numpy as np
 
 from pushsa import limits
-from pushsa.errors import InputError
+from pushsa.errors import ClusterError, InputError
 from pushsa.plan import Plan
+from pushsa_agent.member import describe_error
 from pushsa_agent.ports import LinkError, Timing
 from pushsa_agent.transport import Cluster
 from pushsa_coordinator.interfaces import Store
@@ -42,8 +44,11 @@ class ClusterPlan:
     def _message_bytes(self) -> int:
         if self._setting.has_builtin_rule:
             return 8 * self._setting.experiment.replicas * (self._setting.dimension + 1)
-        theta = np.zeros((self._setting.experiment.replicas, self._setting.dimension))
-        return max(theta.nbytes, self._setting.rule.start(theta).nbytes)
+        theta = np.tile(self._setting.initial[0], (self._setting.experiment.replicas, 1))
+        try:
+            return max(theta.nbytes, deepcopy(self._setting.rule).start(theta).nbytes)
+        except Exception as error:
+            raise ClusterError(describe_error("the run", error)) from None
 
     @property
     def _sample_bytes(self) -> int:
@@ -59,9 +64,8 @@ class ClusterPlan:
             (6 + (neighbours if setting.faults else 0)) * self._message_bytes,  # a report
             paths * (self._sample_bytes + 32 * setting.experiment.replicas),  # a source's position
         )
-        limits.require_at_most(
-            "bytes in a message", largest, limits.MESSAGE_BYTES, "Use fewer replicas."
-        )
+        cure = "Use fewer replicas." if setting.experiment.replicas > 1 else _USE_SIMULATOR
+        limits.require_at_most("bytes in a message", largest, limits.MESSAGE_BYTES, cure)
         liveness_s = min(spec.liveness_s, spec.timeout_s)
         heartbeat_s = min(liveness_s / 5, 0.5 if setting.agents < _MANY_AGENTS else 1.0)
         timing = Timing(heartbeat_s, liveness_s, spec.timeout_s, spec.join_timeout_s)

@@ -26,6 +26,7 @@ from pushsa.results.wording import choices, counted
 from pushsa.results.writer import RunWriter
 from pushsa.simulator.loop import simulate
 from pushsa.theory.advice import after_divergence
+from pushsa_agent.member import ERROR_IN_CODE
 from pushsa_agent.messages import Outcome
 from pushsa_agent.ports import LinkError
 from pushsa_coordinator import local
@@ -157,7 +158,8 @@ def go_on(
 
 def _rewrite_outputs(plan: Plan, folder: Path, on: str) -> None:
     folders.amend(plan, folder, on)
-    folders.writer_for(plan, folder).close(Outcome("finished"))
+    with disk.writing(disk.TRY_AGAIN):
+        folders.writer_for(plan, folder).close(Outcome("finished"))
     log.info("Wrote states.npz and metrics.csv again, from the journal.")
 
 
@@ -193,7 +195,9 @@ def conclude(plan: Plan, writer: RunWriter, outcome: Outcome, report: bool) -> O
         try:
             writer.close(outcome)
         except OSError as error:
-            return Outcome("failed", f"Cannot write the run folder: {error}.")
+            # Where the user's code failed first, its traceback must not be lost.
+            earlier = f"{outcome.reason}\n" if outcome.reason.startswith(ERROR_IN_CODE) else ""
+            return Outcome("failed", f"{earlier}Cannot write the run folder: {error}.")
     if report:
         from pushsa.reporting.page import write_report
 
@@ -206,6 +210,8 @@ def conclude(plan: Plan, writer: RunWriter, outcome: Outcome, report: bool) -> O
 
 def raise_unless_finished(outcome: Outcome, folder: Path | None) -> None:
     hint = f"\nTo go on from the last checkpoint: pushsa resume {shlex.quote(str(folder))}"
+    if outcome.reason.startswith(ERROR_IN_CODE):
+        hint += "\nIf the cure is a change to your code, start a new run instead."
     reason = outcome.reason + (hint if folder else "")
     match outcome.status:
         case "diverged":

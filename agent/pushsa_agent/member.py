@@ -13,6 +13,8 @@ from pushsa_agent.ports import Clock, LinkError, Network, Timing
 
 log = logging.getLogger("pushsa")
 
+ERROR_IN_CODE = "An error stopped"
+
 
 def describe_error(who: str, error: Exception) -> str:
     """With the traceback from where the user's code begins, if that is where it arose."""
@@ -20,7 +22,7 @@ def describe_error(who: str, error: Exception) -> str:
     while first and first.tb_frame.f_globals.get("__name__", "").startswith("pushsa"):
         first = first.tb_next
     lines = traceback.format_exception(type(error), error, first or error.__traceback__)
-    return f"An error stopped {who}:\n{''.join(lines).rstrip()}"
+    return f"{ERROR_IN_CODE} {who}:\n{''.join(lines).rstrip()}"
 
 
 class Context(NamedTuple):

@@ -7,13 +7,14 @@ it starts one clean process, the nursery, and that forks the cluster.
 import json
 import logging
 import os
-import select
 import signal
 import subprocess
 import sys
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from multiprocessing.connection import wait
 from pathlib import Path
+from typing import BinaryIO
 
 from pushsa_agent.members import everyone
 from pushsa_agent.messages import Outcome
@@ -28,6 +29,7 @@ log = logging.getLogger("pushsa")
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
+_QUOTED_LOG_BYTES = 4096
 
 
 def reserve_for(cluster: Cluster) -> None:
@@ -38,25 +40,37 @@ def reserve_for(cluster: Cluster) -> None:
 def launch(jobs: Jobs, logs: Path, lock_fd: int, on_tick: Callable[[], None]) -> Outcome:
     """Run to the end, and leave no process behind. All of them hold `lock_fd` while they live."""
     orders = pickled(sys.path, (jobs, logs))
-    logs.mkdir(exist_ok=True)
-    with signals_noted() as signals, (logs / "launcher.log").open("ab") as errors:
-        nursery = subprocess.Popen(
-            # -P keeps the user's folder, with any agent.py or random.py, out of the first imports.
-            [sys.executable, "-P", "-m", "pushsa_coordinator.nursery"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=errors,
-            env={**os.environ, **ONE_THREAD, "PYTHONPATH": _own_paths()},
-            pass_fds=[lock_fd],
-            start_new_session=True,  # Ctrl-C reaches only the caller
-        )
+    with ExitStack() as stack:
+        signals = stack.enter_context(signals_noted())
+        try:
+            logs.mkdir(exist_ok=True)
+            errors = stack.enter_context((logs / "launcher.log").open("a+b"))
+            log_start, nursery = errors.tell(), _start_nursery(errors, lock_fd)
+        except OSError as error:
+            return Outcome("failed", f"Cannot start the cluster: {error}.")
         try:
             outcome = _follow(nursery, orders, signals, on_tick)
         finally:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(nursery.pid, signal.SIGKILL)
             nursery.communicate()
-    return outcome or Outcome("failed", f"The launcher died; see {errors.name}.")
+        # The log is quoted, as a run that was given no folder keeps none.
+        errors.seek(max(log_start, errors.seek(0, os.SEEK_END) - _QUOTED_LOG_BYTES))
+        last_words = errors.read().decode(errors="replace")
+    return outcome or Outcome("failed", f"The launcher died.\n{last_words}".rstrip())
+
+
+def _start_nursery(errors: BinaryIO, lock_fd: int) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        # -P keeps the user's folder, with any agent.py or random.py, out of the first imports.
+        [sys.executable, "-P", "-m", "pushsa_coordinator.nursery"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=errors,
+        env={**os.environ, **ONE_THREAD, "PYTHONPATH": _own_paths()},
+        pass_fds=[lock_fd],
+        start_new_session=True,  # Ctrl-C reaches only the caller
+    )
 
 
 def _own_paths() -> str:
@@ -80,7 +94,7 @@ def _follow(
             with suppress(BrokenPipeError):
                 os.write(nursery.stdin.fileno(), b"!")
         on_tick()
-        if select.select([nursery.stdout], [], [], 0.1)[0]:
+        if wait([nursery.stdout.fileno()], 0.1):  # select() fails past 1,024 open files
             if not (data := os.read(nursery.stdout.fileno(), 2**16)):
                 return None
             *lines, unread = (unread + data).split(b"\n")

@@ -51,6 +51,7 @@ def _serve(node: Node, folder: Path) -> Outcome:
         return conclude(plan, writer, outcome, report=True)
 
 
+@disk.writing(disk.TRY_AGAIN)
 def _open_folder(public: Public, folder: Path) -> None:
     plan = public.plan
     if (folder / "summary.json").exists():
@@ -60,7 +61,7 @@ def _open_folder(public: Public, folder: Path) -> None:
         folders.begin(plan, folder, _ON)
         disk.write_json(folder / "summary.json", read_summary(folder) | {"name": public.name})
     # The results must stand alone, as the deployment may be one that only a container sees.
-    disk.sync(save_experiment(plan.experiment, folder, copy_inputs=True))
+    save_experiment(plan.experiment, folder, copy_inputs=True)
 
 
 def _require_same_run(public: Public, folder: Path) -> None:

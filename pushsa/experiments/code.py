@@ -36,7 +36,8 @@ def resolve(reference: str | Callable[..., Any], folder: Path, key: str) -> Call
     if module_name == "__main__" or "<" in name:
         raise InputError(
             f"`{key}` was defined in a notebook or a script, where `{name}` cannot be found again "
-            "by name. Move it to a module or, to resume, call pushsa.resume(folder, experiment=…)."
+            "by name. To resume, call pushsa.resume(folder, experiment=…). For a new run, call "
+            f"pushsa.run there, or move it to a module and set `{key}` to module:name."
         )
     file = source_file(reference, folder)
     if str(folder) not in sys.path:

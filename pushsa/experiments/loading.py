@@ -4,7 +4,7 @@ import os
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
@@ -16,9 +16,13 @@ from pushsa.readers.files import read_text
 
 ExperimentLike = Experiment | Mapping[str, Any] | str | os.PathLike[str]
 Overrides = Mapping[str, Any]
+_T = TypeVar("_T")
 
 _FILE_KEYS = ("file", "files", "policy_file", "features_file", "gain", "code")
 _NETWORK_SOURCES = ("kind", "file", "arcs", "function")
+_NESTING = (dict, list, tuple)
+_MAX_DEPTH = 20
+_TOO_DEEP = f"lists or tables are nested more than {_MAX_DEPTH} deep. No key takes such a value."
 
 
 def load_experiment(given: ExperimentLike, overrides: Overrides | None = None) -> Experiment:
@@ -28,7 +32,7 @@ def load_experiment(given: ExperimentLike, overrides: Overrides | None = None) -
     if isinstance(given, Experiment):
         origin, values = given.origin, as_mapping(given)
     elif isinstance(given, Mapping):
-        origin, values = "", as_mapping(given)
+        origin, values = "", as_mapping(shallow(given))
     else:
         origin, path = os.fspath(given), _find(given)
         folder, values = path.resolve().parent, read_toml(path)
@@ -36,7 +40,8 @@ def load_experiment(given: ExperimentLike, overrides: Overrides | None = None) -
             follow_moves(values, path.parent)
         folder = Path.cwd() if folder == examples.FOLDER else folder
     with blaming(origin):
-        _override(values, overrides or {})
+        _override(values, shallow(overrides or {}))
+        shallow(values)
         try:
             experiment = Experiment.model_validate({"code": folder, **values}, context=folder)
         except ValidationError as error:
@@ -54,12 +59,35 @@ def as_mapping(value: Any) -> Any:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    with blaming(path):
+        try:
+            return _parse_toml(read_text(path))
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(
+                f"this is not valid TOML: {error}. Text goes in quotes, with / in paths."
+            ) from None
+
+
+def _parse_toml(text: str) -> dict[str, Any]:
     try:
-        return tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(
-            f"this is not valid TOML: {error}. Text goes in quotes, with / in paths.", path
-        ) from None
+        return shallow(tomllib.loads(text))
+    except RecursionError:
+        raise InputError(_TOO_DEEP) from None
+    except (tomllib.TOMLDecodeError, InputError):
+        raise
+    except ValueError:  # Python's limit on the digits of an integer
+        raise InputError("a whole number has thousands of digits. No key takes one.") from None
+
+
+def shallow(values: _T) -> _T:
+    """Refuse a depth at which the code that walks over values would run out of stack."""
+    level: list[Any] = [values]
+    for _ in range(_MAX_DEPTH):
+        contents = (each.values() if isinstance(each, Mapping) else each for each in level)
+        level = [item for each in contents for item in each if isinstance(item, _NESTING)]
+        if not level:
+            return values
+    raise InputError(_TOO_DEEP)
 
 
 def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
@@ -76,9 +104,11 @@ def split_override(argument: str) -> tuple[str, str]:
 def parse_value(text: str) -> Any:
     """A TOML value; as the shell strips quotes, anything else is text or a list of texts."""
     try:
-        return tomllib.loads(f"value = {text}")["value"]
+        return _parse_toml(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
         if text.startswith("[") and text.endswith("]"):
+            if text.count("[") > _MAX_DEPTH:
+                raise InputError(_TOO_DEEP) from None
             return [parse_value(item.strip()) for item in text[1:-1].split(",")]
         return text
 

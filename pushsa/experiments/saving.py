@@ -15,6 +15,7 @@ from pushsa.experiments import code
 from pushsa.experiments.loading import as_mapping
 from pushsa.experiments.schema import Experiment
 from pushsa.readers.files import reading
+from pushsa.results import disk
 
 _FILE_KEYS = ("file", "policy_file", "features_file", "gain")
 _EDGE_VALUES = ("weight", "probability", "delivery")
@@ -80,9 +81,9 @@ def save_experiment(experiment: Experiment, folder: Path, *, copy_inputs: bool =
     if uses_code:
         values = {"code": "inputs/code" if copy_inputs else str(experiment.code), **values}
     path = folder / "experiment.toml"
-    draft = path.with_suffix(".tmp")
-    draft.write_text(tomli_w.dumps(values), encoding="utf-8")
-    return draft.replace(path)
+    with disk.replacing(path) as saved:
+        saved.write(tomli_w.dumps(values).encode())
+    return path
 
 
 def live_code(experiment: Experiment) -> dict[str, Any]:

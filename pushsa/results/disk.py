@@ -15,11 +15,13 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from pushsa.errors import InputError
+from pushsa.errors import ClusterError, InputError
 from pushsa_agent.arrays import State
 from pushsa_coordinator.collector import StoreError
 
 CHECKSUM = "checksum"
+TRY_AGAIN = "Make room or allow writing, and give the same command again."
+_IN_USE = "a run or a sweep is using this folder now. Wait for it to end, or stop it."
 
 
 class DamageError(InputError, StoreError):
@@ -36,6 +38,19 @@ class DamageError(InputError, StoreError):
 def repeat_cure(folder: Path) -> str:
     command = f"pushsa run {shlex.quote(str(folder))}"
     return f"Restore it from a copy, or repeat the run in a new folder: {command}"
+
+
+class WriteError(ClusterError, StoreError):
+    pass
+
+
+@contextmanager
+def writing(cure: str = "") -> Iterator[None]:
+    """Around pushsa's own writes alone: an OSError in the user's code is another matter."""
+    try:
+        yield
+    except OSError as error:
+        raise WriteError(f"Cannot write the run folder: {error}. {cure}".rstrip()) from None
 
 
 @contextmanager
@@ -126,11 +141,21 @@ def read_arrays(path: Path, is_wanted: Callable[[str], bool] = lambda name: True
 def locked(folder: Path, patience_s: float = 3.0) -> Iterator[int]:
     """Own a run folder. The lock ends with the last process that holds the descriptor."""
     give_up_at = time.monotonic() + patience_s
-    with (folder / ".lock").open("a") as file:
-        while not _try_lock(file.fileno(), fcntl.LOCK_EX):
-            if time.monotonic() > give_up_at:
-                raise InputError("a run is using this folder now. See `pushsa status`.", folder)
-            time.sleep(0.05)
+    with writing(TRY_AGAIN):
+        file = (folder / ".lock").open("a")
+    with file:
+        try:
+            while not _try_lock(file.fileno(), fcntl.LOCK_EX):
+                if time.monotonic() > give_up_at:
+                    raise InputError(_IN_USE, folder)
+                time.sleep(0.05)
+        except OSError as error:
+            raise InputError(
+                f"this file system cannot lock a file ({error.strerror}), so two runs could mix "
+                "their results. Use a folder on another, such as a local disk: give it as --out "
+                "or, to resume, copy the run there.",
+                folder,
+            ) from None
         yield file.fileno()
 
 
@@ -138,7 +163,7 @@ def is_locked(folder: Path) -> bool:
     try:
         with (folder / ".lock").open() as file:
             return not _try_lock(file.fileno(), fcntl.LOCK_SH)
-    except FileNotFoundError:
+    except OSError:  # no lock file, or no locks here: either way, no run holds one
         return False
 
 

@@ -23,8 +23,10 @@ from pushsa.plan import Plan
 from pushsa.results import disk
 from pushsa.results.journal import Journal
 from pushsa.results.rounds import burn_in
-from pushsa.results.summary import FORMAT, read_summary
+from pushsa.results.summary import BEGINNING_MARK, FORMAT, read_summary
 from pushsa.results.writer import RunWriter
+
+_FIRST_FILES = ("experiment.toml", "inputs")
 
 
 def claim_folder(out: Path | None, name: str) -> Path:
@@ -53,12 +55,15 @@ def require_empty(folder: Path) -> None:
     if (folder / "summary.json").exists():
         message = "this folder holds a run. Choose another --out, or go on with `pushsa resume`."
         raise InputError(message, folder)
-    if any(path.name[0] != "." and path.name != "lost+found" for path in folder.iterdir()):
+    harmless = ("lost+found", *(_FIRST_FILES if (folder / BEGINNING_MARK).exists() else ()))
+    if any(path.name[0] != "." and path.name not in harmless for path in folder.iterdir()):
         raise InputError("this folder is not empty. Choose a new one with --out.", folder)
 
 
+@disk.writing(disk.TRY_AGAIN)
 def begin(plan: Plan, folder: Path, on: str) -> None:
-    """Write what is known before the first round."""
+    """Write what is known before the first round. If cut short, this can be done again."""
+    (folder / BEGINNING_MARK).touch()
     setting, experiment = plan.setting, plan.experiment
     links = setting.links
     if links and callable(experiment.network.function):
@@ -69,7 +74,6 @@ def begin(plan: Plan, folder: Path, on: str) -> None:
             update={"network": experiment.network.model_copy(update=network)}
         )
     saved = save_experiment(experiment, folder)
-    disk.sync(saved)
     summary = {
         "format": FORMAT,
         "status": "running",
@@ -88,14 +92,16 @@ def begin(plan: Plan, folder: Path, on: str) -> None:
         disk.CHECKSUM: None,
     }
     disk.write_json(folder / "summary.json", summary)
+    (folder / BEGINNING_MARK).unlink()
 
 
+@disk.writing(disk.TRY_AGAIN)
 def amend(plan: Plan, folder: Path, on: str) -> None:
     """Before resuming a folder that is sound: `rounds` or the back end may have changed."""
     summary = read_summary(folder)
     if summary["format"] == 1:  # first, so that no folder claims checksums that it lacks
         Journal(folder).add_checksums()
-    disk.sync(save_experiment(plan.experiment, folder))
+    save_experiment(plan.experiment, folder)
     changes = {"format": FORMAT, "on": on, "no_interval": plan.interval_caveat, disk.CHECKSUM: None}
     disk.write_json(folder / "summary.json", summary | changes)
 

@@ -66,6 +66,8 @@ def status_of(folder: Path) -> dict[str, Any]:
     found = {"status": summary["status"], "round": summary["rounds"], "rate": 0.0, "waiting": []}
     found["recoveries"] = summary["recoveries"]
     resume = f"To go on: pushsa resume {shlex.quote(str(folder))}"
+    if summary["private_data"]:  # which only the agents' own hosts can read
+        resume = "To go on, start the deployment's processes again."
     if summary["status"] != "running":
         text = [headline(summary), summary["reason"]]
         text += [resume] if summary["status"] in ("failed", "interrupted") else []

@@ -8,6 +8,7 @@ from pushsa.errors import InputError
 from pushsa.results import disk
 
 FORMAT = 2
+BEGINNING_MARK = ".beginning"  # there from before a run's first file until its summary.json
 
 # Format 1 has no checksum to vouch for its keys.
 _FIRST_KEYS = frozenset(
@@ -37,4 +38,6 @@ def read_summary(folder: Path) -> dict[str, Any]:
 def _why_no_run(folder: Path) -> str:
     if (folder / "sweep.json").exists():
         return "this is a sweep's folder. Name one of its cells or, to go on, run the sweep again."
+    if (folder / BEGINNING_MARK).exists():
+        return "this run stopped before its first round. Give the command that began it again."
     return "this is not a run folder: it has no summary.json of pushsa's."

@@ -10,6 +10,7 @@ import numpy as np
 from pushsa.plan import Plan
 from pushsa.problems.sources import Walk
 from pushsa.problems.terms import Terms
+from pushsa.results.disk import writing
 from pushsa.simulator.engine import Engine
 from pushsa.simulator.lockstep import LockstepEngine
 from pushsa_agent.learner import DivergenceError
@@ -66,7 +67,8 @@ class _Simulation:
 
     def run(self, signals: list[int], on_tick: Callable[[], None]) -> Outcome:
         plan, store = self._plan, self._store
-        saved = store.open_epoch(()).checkpoint
+        with writing():
+            saved = store.open_epoch(()).checkpoint
         engine, round, block_rounds = self._restore(saved), saved.round, 1
         saved_at = shown_at = time.monotonic()
         shown_round, first_round, max_block_rounds = round, round + 1, self._max_block_rounds()
@@ -83,19 +85,31 @@ class _Simulation:
             elif now - began_at > 4 * _BLOCK_S:
                 block_rounds = max(1, block_rounds // 4)
             if round == record:
-                store.record(round, engine.reading())
+                self._record(engine, round)
             if round == store.rounds or now - saved_at > plan.experiment.cluster.checkpoint_s:
-                store.save(saved := engine.checkpoint(round, self._source.save()))
+                saved = self._save(engine, round)
                 saved_at = time.monotonic()
             if round == first_round:  # its time may have gone on compiling
                 shown_at, shown_round = now, round
             elif now - shown_at > _SHOW_EVERY_S:
-                store.show(Overview(round, (round - shown_round) / (now - shown_at), (), ""))
+                with writing():
+                    store.show(Overview(round, (round - shown_round) / (now - shown_at), (), ""))
                 shown_at, shown_round = now, round
                 on_tick()
         if round > saved.round:
-            store.save(engine.checkpoint(round, self._source.save()))
+            self._save(engine, round)
         return FINISHED if round == store.rounds else INTERRUPTED
+
+    def _record(self, engine: Engine, round: int) -> None:
+        reading = engine.reading()  # may run the user's code
+        with writing():
+            self._store.record(round, reading)
+
+    def _save(self, engine: Engine, round: int) -> Checkpoint:
+        checkpoint = engine.checkpoint(round, self._source.save())
+        with writing():
+            self._store.save(checkpoint)
+        return checkpoint
 
     def _restore(self, saved: Checkpoint) -> Engine:
         self._source.restore(saved.source)
@@ -130,8 +144,6 @@ class _Simulation:
     def explain(self, error: Exception) -> str:
         if isinstance(error, StoreError):
             return str(error)
-        if isinstance(error, OSError) and error.errno:
-            return f"Cannot write the run folder: {error}."
         who = "the run"
         if isinstance(self._engine, LockstepEngine) and self._engine.agent is not None:
             who = label(self._engine.agent, self._plan.setting.network.names)

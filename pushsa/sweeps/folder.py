@@ -30,6 +30,7 @@ def has_begun(folder: Path, name: str) -> bool:
     return (cell_folder(folder, name) / "summary.json").exists()
 
 
+@disk.writing(disk.TRY_AGAIN)
 def is_done(folder: Path, name: str) -> bool:
     """A damaged cell is moved to damaged/, so that it runs again and nothing of it is lost."""
     if not has_begun(folder, name):
@@ -93,6 +94,7 @@ def _conflict(folder: Path, fingerprints: Mapping[str, str]) -> str:
     return ""
 
 
+@disk.writing(disk.TRY_AGAIN)
 def write_manifest(
     folder: Path,
     title: str,

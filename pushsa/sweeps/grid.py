@@ -18,6 +18,7 @@ from pushsa.experiments.loading import (
     as_mapping,
     load_experiment,
     parse_value,
+    shallow,
     split_override,
 )
 from pushsa.experiments.schema import Experiment
@@ -81,6 +82,7 @@ def cells_of(experiment: ExperimentLike, grid: Grid) -> list[Cell]:
     """In the order of the grid, with its last key changing fastest."""
     if not grid:
         raise InputError("a sweep needs values to try, as in step.size=0.1,0.01 seed=0..9.")
+    shallow(grid)
     axes = [_labelled(key, values) for key, values in grid.items()]
     limits.require_at_most("cells", math.prod(map(len, axes)), MAX_CELLS, _FEWER)
     cells = []

@@ -57,6 +57,7 @@ def _pack(folder: Path) -> Files:
     return {str(path.relative_to(folder)): path.read_bytes() for path in files}
 
 
+@disk.writing(disk.TRY_AGAIN)
 def _unpack(files: Files, folder: Path) -> None:
     # A checkpoint vouches for the journal, and the summary for everything.
     for name in sorted(files, key=lambda name: (name == "summary.json", name == "checkpoint.npz")):

@@ -7,13 +7,13 @@ that has no `__main__` guard once more in each of them.
 import json
 import os
 import pickle
-import select
 import signal
 import subprocess
 import sys
 import time
 from collections.abc import Generator, Iterator
 from contextlib import suppress
+from multiprocessing.connection import wait
 from pathlib import Path
 
 from pushsa.limits import cores
@@ -40,7 +40,8 @@ def run_here(jobs: Iterator[Job], count: int) -> Ended:
             if not busy:
                 return
             ended = {}
-            for worker in select.select(busy, [], [], TICK_S)[0]:
+            ready = wait([each.fileno() for each in busy], TICK_S)  # select() stops at 1,024 files
+            for worker in [each for each in busy if each.fileno() in ready]:
                 ended[worker.folder] = worker.outcome()
                 busy.remove(worker)
                 idle += [worker] if worker.is_alive else []

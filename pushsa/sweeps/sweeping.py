@@ -161,6 +161,7 @@ def _follow(running: Ended, count: int, signals: list[int], progress: bool) -> d
 def summarise(folder: Path) -> list[Compared]:
     """Write the table and the report, from the cells as they stand."""
     title, cells = folders.read_sweep(folder)
-    write_table(folder / "table.csv", rows_of(cells))
-    Comparison(cells).document(title).write(folder / "report.html")
+    with disk.writing(disk.TRY_AGAIN):
+        write_table(folder / "table.csv", rows_of(cells))
+        Comparison(cells).document(title).write(folder / "report.html")
     return cells

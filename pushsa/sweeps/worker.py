@@ -19,8 +19,9 @@ from queue import SimpleQueue
 from typing import NamedTuple
 
 from pushsa import running
-from pushsa.errors import InputError
+from pushsa.errors import ClusterError, InputError
 from pushsa.experiments.schema import Experiment
+from pushsa.results import disk
 from pushsa_agent.messages import Outcome
 
 GRACE_S = 10.0
@@ -39,10 +40,13 @@ def run_cell(pickled_order: bytes, folder: Path) -> Outcome:
             return running.go_on(folder, on, {}, progress=False, report=False, given=experiment)
         plan = running.prepare(experiment, on, skip_checks)
         shutil.rmtree(folder, ignore_errors=True)  # stopped before its first round
-        folder.mkdir(parents=True)
+        with disk.writing(disk.TRY_AGAIN):
+            folder.mkdir(parents=True)
         return running.start(plan, folder, on, progress=False, report=False)
     except InputError as error:
         return Outcome("refused", str(error))
+    except ClusterError as error:
+        return Outcome("failed", str(error))
     except Exception:
         return Outcome("failed", traceback.format_exc())
 
