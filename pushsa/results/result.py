@@ -120,14 +120,15 @@ def _so_far(folder: Path, summary: dict[str, Any]) -> tuple[dict[str, Any], Stat
 def _read_records(folder: Path, summary: dict[str, Any]) -> dict[str, Floats]:
     """Of a run that has ended. Either the journal or metrics.csv is enough to give them."""
     text, path = integrity.stored_metrics(folder), folder / "metrics.csv"
-    durable = folder / "journal.bin", folder / "checkpoint.npz"
+    durable, sound = (folder / "journal.bin", folder / "checkpoint.npz"), ""
     try:
-        sound = integrity.checked_metrics(folder, summary) if durable[0].exists() else ""
+        if durable[0].exists():  # it may be deleted to save room
+            sound = integrity.checked_metrics(folder, summary)
+            Journal(folder).saved()
     except disk.DamageError as error:
         if error.file not in durable:
             raise
         log.warning("The results can be read, but the run cannot be resumed. %s", error)
-        sound = ""
     if not text.startswith(sound):
         if path.exists():
             log.warning("%s", disk.DamageError("journal.bin is used", path, _rewriting(folder)))
