@@ -177,7 +177,7 @@ class Network(Dialect):
     agents: Agents | None = None
     probability: Annotated[float, Field(gt=0, le=1)] | None = None
     file: File = None
-    columns: Names | None = None
+    columns: Names | dict[str, str] | None = None
     directed: bool | None = None
     bin: Positive | None = None
     min_probability: Probability | None = None
@@ -186,6 +186,18 @@ class Network(Dialect):
     function: Code | None = None
     period: Annotated[int, Field(ge=1, le=limits.PERIOD)] | None = None
     every: Annotated[int, Field(ge=1, le=limits.PERIOD)] = 1
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_roles(cls, values: Any) -> Any:
+        roles = ("source", "target", "round", "time", "probability", "delivery", "weight", "type")
+        columns = values.get("columns") if isinstance(values, dict) else None
+        for role, name in columns.items() if isinstance(columns, dict) else ():
+            if role not in roles:
+                raise ValueError(f"`columns` has no key `{role}`. {suggestion(str(role), roles)}")
+            if not isinstance(name, str):
+                raise ValueError(f"`columns.{role}` must be a name from the header, in quotes")
+        return values
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -196,7 +208,7 @@ class Network(Dialect):
         if given != "function":
             self.forbid("goes with `function`", "period")
         if given == "kind":
-            self.forbid("does not apply to a built-in network", "directed", "component")
+            self.forbid("does not apply to a built-in network", "component")
         if (self.kind == "random") != (self.probability is not None):
             raise ValueError('`probability` and kind = "random" go together')
         return self

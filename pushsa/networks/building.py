@@ -1,16 +1,19 @@
 """From the [network] table to a network whose nodes are matched with the problem's agents."""
 
 import math
+from collections.abc import Callable
+from itertools import product
 
 from pushsa.errors import InputError, blaming, listing
 from pushsa.experiments.code import resolve
-from pushsa.experiments.schema import Experiment
+from pushsa.experiments.schema import TD, Experiment
 from pushsa.networks import reading
 from pushsa.networks.builtin import builtin
 from pushsa.networks.links import Links
 from pushsa.networks.network import Network
-from pushsa.problems.problem import Problem, numbered
+from pushsa.problems.problem import FiniteProblem, Problem, numbered
 from pushsa.readers.arrays import origin_of
+from pushsa.readers.headers import plain
 
 
 def read_links(experiment: Experiment) -> Links | None:
@@ -49,13 +52,31 @@ def build_network(experiment: Experiment, links: Links | None, problem: Problem)
         return Network(names, builtin(spec, agents), spec.every, experiment.seed)
 
     names = problem.agent_names or links.names
-    if set(names) == set(links.names):
-        links.keep_nodes(names)
-    elif set(names) & set(links.names):
+    if nodes_by_name := _nodes_named(names, links):
+        links.keep_nodes(nodes_by_name)
+    if not nodes_by_name or (_has_numbered_data(experiment, problem) and names != numbered(agents)):
+        pairs = zip(problem.agent_names or numbered(agents), links.names, strict=True)
         links.notes.append(
-            "Nodes are matched to agents in natural order, not by name, as the network lacks "
-            f"{listing(sorted(set(names) - set(links.names)))}."
+            "Agents meet nodes by order, as their names differ: "
+            f"{listing(f'{agent} is node {node}' for agent, node in pairs)}."
         )
     with blaming(origin_of(spec.file)):
         topology = links.topology(spec, weighted=experiment.algorithm.weights == "file")
         return Network(names, topology, spec.every, experiment.seed, links.delivery())
+
+
+def _nodes_named(agents: list[str], links: Links) -> list[str] | None:
+    """Each agent's node, if every one has a node of its name."""
+    spellings: tuple[Callable[[str], str], ...] = (str, plain)
+    for spell, alias in product(spellings, [{}, *links.aliases]):
+        nodes = {spell(alias.get(node, node)): node for node in links.names}
+        if len(nodes) == len(agents) and nodes.keys() == set(map(spell, agents)):
+            return [nodes[spell(agent)] for agent in agents]
+    return None
+
+
+def _has_numbered_data(experiment: Experiment, problem: Problem) -> bool:
+    """Whether the user gave each agent data of its own, in an order and under no name."""
+    if not isinstance(problem, FiniteProblem) or problem.agent_names or problem.read_private:
+        return False
+    return not (isinstance(experiment.problem, TD) and experiment.problem.environment)

@@ -7,7 +7,7 @@ import numpy as np
 from pushsa import limits
 from pushsa.experiments.schema import Network
 from pushsa.networks.arcs import Arcs
-from pushsa.networks.topology import Cycle, Gossip, RandomArcs, Topology
+from pushsa.networks.topology import ChanceArcs, Cycle, Gossip, RandomArcs, Topology
 from pushsa_agent.arrays import Integers
 
 
@@ -32,6 +32,12 @@ def builtin(spec: Network, agents: int) -> Topology:
         case "exponential":
             hop = np.arange(max(1, (agents - 1).bit_length()))[:, None]
             arcs = Arcs.of(agents, node, (node + 2**hop) % agents, hop, len(hop))
+        case "random" if spec.directed is False:
+            assert spec.probability
+            pairs = agents * (agents - 1) // 2
+            limits.require_at_most("pairs of agents", pairs, limits.ARCS, "Use fewer agents.")
+            one, other = np.triu_indices(agents, 1)
+            return ChanceArcs(agents, one, other, np.full(pairs, spec.probability), directed=False)
         case "random":
             assert spec.probability
             arcs_a_round = spec.probability * agents**2
@@ -39,6 +45,9 @@ def builtin(spec: Network, agents: int) -> Topology:
             return RandomArcs(agents, spec.probability)
         case _:
             return Gossip(agents)
+    if spec.directed is False:
+        ends = np.array([arcs.source, arcs.target])
+        arcs = Arcs.of(agents, ends, ends[::-1], arcs.graph, arcs.graphs)
     return Cycle.through(arcs)
 
 

@@ -1,6 +1,7 @@
 """A list of links with named ends, whatever it was read from, and the network that it makes."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +18,11 @@ from pushsa.networks.topology import ChanceArcs, Cycle, Topology
 from pushsa_agent.arrays import Floats, Integers
 
 VALUE_COLUMNS = ("round", "time", "probability", "delivery", "weight")
+RANGES: dict[str, tuple[Callable[[Any], Any], str]] = {
+    "round": (lambda v: (v >= 0) & (v % 1 == 0) & (v < 2**62), "a whole number from 0"),
+    "probability": (lambda v: (v >= 0) & (v <= 1), "between 0 and 1"),
+    "delivery": (lambda v: (v >= 0) & (v <= 1), "between 0 and 1"),
+}
 
 
 def natural(name: str) -> tuple[list[str | int], str]:
@@ -34,6 +40,7 @@ class Links:
     values: dict[str, Floats] = field(default_factory=dict)  # some of VALUE_COLUMNS
     notes: list[str] = field(default_factory=list)
     period: int = 0  # where silent rounds follow the last link
+    aliases: list[dict[str, str]] = field(default_factory=list)  # a file's other names for nodes
 
     @classmethod
     def between(
@@ -45,6 +52,14 @@ class Links:
         number = {name: place for place, name in enumerate(names)}
         source, target = (np.array([number[n] for n in ends], int) for ends in (sources, targets))
         return cls(names, source, target, directed)
+
+    def make_two_way(self, chosen: NDArray[np.bool_]) -> None:
+        if chosen.all():
+            self.directed = False
+        elif self.directed:
+            source, target = self.source, self.target
+            self.source, self.target = np.r_[source, target[chosen]], np.r_[target, source[chosen]]
+            self.values = {name: np.r_[each, each[chosen]] for name, each in self.values.items()}
 
     def keep_links(self, kept: NDArray[np.bool_]) -> None:
         self.source, self.target = self.source[kept], self.target[kept]
@@ -90,8 +105,9 @@ class Links:
 
         graph, order = self._graphs(spec.bin)
         graphs = int(order.max()) + 1
+        cure = "Use a wider `bin`." if "time" in self.values else "Use fewer rounds or links."
         limits.require_at_most(
-            "arcs, with self-arcs,", graphs * agents + len(graph), limits.ARCS, "Use a wider `bin`."
+            "arcs, with self-arcs,", graphs * agents + len(graph), limits.ARCS, cure
         )
         given = self.values.get("weight") if weighted else None
         if given is not None:
@@ -124,14 +140,17 @@ class Links:
         if "round" in self.values:
             rounds, graph = np.unique(self.values["round"].astype(int), return_inverse=True)
             period = max(self.period, rounds.max(initial=0) + 1)
-            limits.require_at_most("rounds in a period", period, limits.PERIOD, "Is it a `time`?")
+            cure = "If `round` holds times, call it `time`."
+            limits.require_at_most("rounds in a period", period, limits.PERIOD, cure)
             order = np.full(period, len(rounds))  # rounds with no link share one empty graph
             order[rounds] = np.arange(len(rounds))
             return graph, order
         if "time" in self.values and len(self.source):
             time = self.values["time"]
             if width:
-                time = np.floor(time / width + 1e-9)  # the nudge keeps 0.3 / 0.1 in bin 3
+                # The nudge keeps 0.3 / 0.1 in bin 3, also when counting from 1970.
+                time = time / width
+                time = np.floor(time + np.clip(2 * np.spacing(abs(time)), 1e-9, 1e-3))
             bins, graph = np.unique(time, return_inverse=True)
             return graph, np.arange(len(bins))
         return np.zeros_like(self.source), np.zeros(1, int)

@@ -15,9 +15,17 @@ from pushsa.problems.chain import Chain
 from pushsa.problems.models import RankOneModel
 from pushsa.problems.problem import FiniteProblem, require_agents
 from pushsa.problems.terms import RankOneTerms
-from pushsa.readers.arrays import read_matrix
-from pushsa.readers.tables import MissingColumnError, Table, read_table
+from pushsa.readers.arrays import NUMPY, read_matrix
+from pushsa.readers.files import without_keys
+from pushsa.readers.grids import read_grid
+from pushsa.readers.headers import MissingColumnError
+from pushsa.readers.numbers import is_number
+from pushsa.readers.tables import PARQUET, NoRowsError, Table, read_table
 from pushsa_agent.arrays import Floats
+
+
+class _NoCompleteRowError(InputError):
+    pass
 
 
 def regression_problem(spec: Regression, agents: int | None) -> FiniteProblem:
@@ -46,17 +54,30 @@ def _from_shared_table(spec: Regression, agents: int | None) -> FiniteProblem:
 
 def _from_sites(spec: Regression) -> FiniteProblem:
     assert spec.files and spec.target
-    sites = [_complete_rows(file, spec, [spec.target]) for file in spec.files]
-    counts = [len(rows) for rows, _, _ in sites]
-    pooled = np.vstack([rows for rows, _, _ in sites])
+    sites, notes, empty = [], [], {}
+    for place, file in enumerate(spec.files):
+        try:
+            rows, _, note = _complete_rows(file, spec, [spec.target])
+            notes.append(note)
+        except (NoRowsError, _NoCompleteRowError) as error:
+            empty[place], rows = error, np.empty((0, len(spec.features) + 1))
+        sites.append(rows)
+        limits.require_at_most("rows", sum(map(len, sites)), limits.TRANSITIONS, "Use fewer rows.")
+    if len(empty) == len(sites):
+        raise empty[0]
+    counts, pooled = [len(rows) for rows in sites], np.vstack(sites)
     stems = [file.name.partition(".")[0] for file in spec.files if isinstance(file, Path)]
+    agent_names = stems if len(set(stems)) == len(sites) else None
+    if empty:
+        named = listing(agent_names[place] if agent_names else place for place in empty)
+        notes.insert(0, f"Sites with no complete row count for nothing, and only relay: {named}.")
     return FiniteProblem(
         names=_names(spec),
         agents=len(sites),
-        agent_names=stems if len(set(stems)) == len(sites) else None,
+        agent_names=agent_names,
         own_samples=True,
         site_weights=np.array(counts) / len(pooled),
-        notes=[note for _, _, note in sites],
+        notes=notes,
         model=_model(spec, pooled[:, :-1], pooled[None, :, -1], counts, own_samples=True),
     )
 
@@ -78,8 +99,9 @@ def _complete_rows(
     complete = np.count_nonzero(gaps, axis=1) == 0
     if not complete.any():
         emptiest = names[gaps.sum(axis=0).argmax()]
-        raise InputError(f"no row is complete; `{emptiest}` has the most gaps.", table.origin)
-    _refuse_totals(table, values)
+        complaint = f"no row is complete; `{emptiest}` has the most gaps."
+        raise _NoCompleteRowError(complaint, table.origin)
+    _refuse_totals(table, values[: np.flatnonzero(complete)[-1] + 1])
     note = f"Used {complete.sum():,} of the {len(values):,} rows of {Path(table.origin).name}"
     left_out = f"; {(~complete).sum():,} lack a value" if gaps.any() else ""
     return values[complete], complete, f"{note}{left_out}."
@@ -90,16 +112,20 @@ def _refuse_totals(table: Table, values: Floats) -> None:
     sums = np.nansum(values[:-1], axis=0)
     is_outlier = (abs(sums) > 2 * np.nan_to_num(abs(values[:-1])).max(axis=0, initial=0)).any()
     if is_outlier and np.allclose(values[-1], sums, rtol=1e-4, atol=1e-9):
-        raise table.complain(-1, "it holds the totals of the rows above it. Delete it.")
+        raise table.complain(len(values) - 1, "it holds the totals of the rows above. Delete it.")
 
 
 def _model(
     spec: Regression, features: Floats, targets: Floats, counts: list[int], own_samples: bool
 ) -> RankOneModel:
     """`counts` gives the rows of each site."""
-    limits.require_at_most("rows", len(features), limits.TRANSITIONS)
+    limits.require_at_most("rows", len(features), limits.TRANSITIONS, "Use fewer rows.")
     if spec.intercept:
         features = np.column_stack([np.ones(len(features)), features])
+    if 0 in counts:  # a chain needs a sample, and a row of zeros has no drift
+        places = np.cumsum(counts)[np.equal(counts, 0)]
+        features, targets = np.insert(features, places, 0, 0), np.insert(targets, places, 0, 1)
+        counts = [count or 1 for count in counts]
     rows = np.arange(len(features))
     site = np.repeat(np.arange(len(counts)), counts)
     lengths, firsts = np.array(counts)[site], np.cumsum([0, *counts[:-1]])
@@ -117,11 +143,12 @@ def _model(
 
 def _read_private(spec: Regression, used: NDArray[np.bool_], file: Path, agent: str) -> Floats:
     table = None
-    if file.suffix in (".npy", ".npz"):
+    if file.suffix.lower() in NUMPY:
         values = read_matrix(file, "targets").squeeze()
     else:
-        table = _private_column(spec, file, agent)
-        values = table.numbers(list(table.columns), spec.missing)[:, 0]
+        with without_keys():
+            table = _private_column(spec, file, agent, len(used))
+            values = table.numbers(list(table.columns), spec.missing)[:, 0]
     with blaming(file):
         if values.shape != used.shape:
             raise InputError(
@@ -134,12 +161,20 @@ def _read_private(spec: Regression, used: NDArray[np.bool_], file: Path, agent: 
     return values[used]
 
 
-def _private_column(spec: Regression, file: Path, agent: str) -> Table:
+def _private_column(spec: Regression, file: Path, agent: str, rows: int) -> Table:
     """The column that `target` or the agent's name picks, or else the only one."""
     dialect = spec.model_copy(update={"separator": None, "decimal": None, "sheet": None})
     try:
         return read_table(file, dialect, [spec.target or agent])
     except MissingColumnError as error:
-        if spec.target or len(error.header) != 1:
-            raise
-        return read_table(file, dialect, error.header)
+        if file.suffix.lower() in PARQUET or not any(map(is_number, error.header)):
+            names = [name for name in error.header if name != "#"]
+            if spec.target or len(names) != 1:
+                raise
+            return read_table(file, dialect, names)
+        table = read_grid(file, (rows, None), encoding=spec.encoding).table
+        if len(table.columns) > 1:
+            name = spec.target or agent
+            complaint = f"it is unclear which column holds the values. Write `{name}` above it."
+            raise InputError(complaint, file) from None
+        return table

@@ -1,20 +1,20 @@
 """Arrays from .npz and .npy files, and bare matrices from tables."""
 
-import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 
 from pushsa import limits
 from pushsa.errors import InputError, blaming, listing, suggestion
-from pushsa.experiments.schema import Dialect
-from pushsa.readers.files import reading, unpack
-from pushsa.readers.numbers import is_number
-from pushsa.readers.rows import layouts
-from pushsa.readers.tables import Table
+from pushsa.readers.files import reading, require_small_archive, without_keys
+from pushsa.readers.grids import Shape, read_grid
+from pushsa.readers.tables import PARQUET, read_parquet
 from pushsa_agent.arrays import Floats
+
+NUMPY = (".npy", ".npz")
 
 
 def origin_of(source: Any) -> Path | None:
@@ -37,11 +37,11 @@ def read_arrays(source: Any, required: Sequence[str], optional: Sequence[str]) -
         return {name: finite(array, name) for name, array in arrays.items()}
 
 
-def read_matrix(source: Any, key: str) -> Floats:
-    """One array, from .npy, .npz, a table of numbers with or without a header, or Python."""
-    with blaming(origin_of(source)):
+def read_matrix(source: Any, key: str, shape: Shape = (None, None)) -> Floats:
+    """One array, from .npy, .npz, a table of numbers with or without labels, or Python."""
+    with blaming(origin_of(source)), without_keys():
         if isinstance(source, Path):
-            source = _load(source) if source.suffix in (".npy", ".npz") else _read_cells(source)
+            source = _read_one(source, shape)
         if isinstance(source, Mapping):
             if len(source) != 1:
                 raise InputError(f"`{key}` must hold one array, and holds: {listing(source)}.")
@@ -49,43 +49,29 @@ def read_matrix(source: Any, key: str) -> Floats:
         return finite(source, key)
 
 
+def _read_one(path: Path, shape: Shape) -> Any:
+    if path.suffix.lower() in NUMPY:
+        return _load(path)
+    if path.suffix.lower() in PARQUET:
+        with reading(path):
+            frame = read_parquet(path.read_bytes(), limits.TRANSITIONS)
+        if all(kind.kind in "biuf" for kind in frame.dtypes):
+            return frame.to_numpy(float, na_value=np.nan)
+        return frame
+    return read_grid(path, shape).values()
+
+
 def _load(path: Path) -> Any:
     with reading(path):
-        if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
-                unpacked = sum(member.file_size for member in archive.infolist())
-            limits.require_at_most("unpacked bytes", unpacked, limits.FILE_BYTES)
+        require_small_archive(path)
         try:
             with path.open("rb") as file:
                 loaded = np.load(file, allow_pickle=False)
                 return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
-        except ValueError:
-            raise InputError("this is not a NumPy file of plain numeric arrays.") from None
-
-
-def _read_cells(path: Path) -> Floats:
-    """The layout is the one that makes the most rows all numbers."""
-    ways = layouts(*unpack(path), Dialect())
-
-    def is_numeric(cells: list[str]) -> bool:
-        return all(is_number(cell) for cell in cells if cell.strip())
-
-    layout = max(ways, key=lambda way: sum(is_numeric(cells) for _, cells in way.top()))
-    rows = list(layout.rows())
-    first = next((index for index, row in enumerate(rows) if any(map(is_number, row[1]))), None)
-    if first is None:
-        raise InputError("there is no row of numbers.")
-    rows = rows[first:]
-    used = sorted({place for _, cells in rows for place, cell in enumerate(cells) if cell.strip()})
-    columns = {
-        f"column {place + 1}": [cells[place] if place < len(cells) else "" for _, cells in rows]
-        for place in used
-    }
-    table = Table(str(path), [line for line, _ in rows], columns, layout.separator, None)
-    values = table.numbers(list(columns))
-    if np.isnan(values).any():
-        raise table.complain(int(np.isnan(values).any(axis=1).argmax()), "fill the empty cell.")
-    return values
+        except (ValueError, TokenError):
+            raise InputError("this is not a whole NumPy file of plain numeric arrays.") from None
+        except (MemoryError, OverflowError):
+            raise InputError("it declares an array too large for memory. Is it damaged?") from None
 
 
 def finite(values: Any, name: str) -> Floats:

@@ -1,0 +1,65 @@
+"""Links from a square matrix, in which the row sends."""
+
+import io
+from typing import Any
+
+import numpy as np
+from scipy.sparse import coo_array
+
+from pushsa import limits
+from pushsa.errors import InputError
+from pushsa.experiments import schema
+from pushsa.networks.links import Links, natural
+from pushsa.readers.grids import read_grid
+
+
+def from_matrix_market(text: str, spec: schema.Network) -> Links:
+    from scipy.io import mminfo, mmread
+
+    try:
+        # The header is checked first, as SciPy sets aside all the memory that it declares.
+        rows, columns, entries, *_ = mminfo(io.StringIO(text))
+        if rows != columns:
+            raise InputError(f"the matrix has the shape {rows, columns}; a network's is square.")
+        limits.require_at_most("nodes", rows, limits.AGENTS)
+        limits.require_at_most("entries", entries, limits.ARCS)
+        if "," in "".join(line for line in text.splitlines() if not line.startswith("%")):
+            raise InputError("a number has a comma in it. Write them as in 1234.5.")
+        matrix = mmread(io.StringIO(text))
+    except InputError:
+        raise
+    except (ValueError, OverflowError) as error:
+        raise InputError(f"this is not a readable Matrix Market file: {error}") from None
+    return _links(matrix, [str(node + 1) for node in range(rows)], spec)
+
+
+def from_table(spec: schema.Network) -> Links | None:
+    """None unless the table is plainly a matrix, and could not be a list of edges."""
+    try:
+        grid = read_grid(spec.file, **spec.model_dump(include={"separator", "encoding", "sheet"}))
+    except InputError:
+        return None
+    size, names = len(grid.table.lines), grid.header or grid.labels
+    if size != len(grid.table.columns):
+        return None
+    grid.table.decimal = spec.decimal
+    if names and grid.labels == grid.header:
+        matrix = np.nan_to_num(grid.table.numbers(list(grid.table.columns)))  # a gap is no link
+    elif size > 2 and not (grid.header and grid.labels):
+        matrix = grid.values()
+        if ((matrix < 0) | (matrix > 1)).any():
+            return None
+    else:
+        return None
+    if len(set(names)) < len(names):
+        raise InputError("two rows of the matrix have the same name. Rename one.")
+    links = _links(matrix, names or [str(node) for node in range(size)], spec)
+    links.keep_nodes(sorted(links.names, key=natural))
+    return links
+
+
+def _links(matrix: Any, names: list[str], spec: schema.Network) -> Links:
+    entries = coo_array(matrix)
+    entries.eliminate_zeros()
+    ends, weights = (entries.row.astype(int), entries.col.astype(int)), entries.data.real
+    return Links(names, *ends, spec.directed is not False, {"weight": weights.astype(float)})
