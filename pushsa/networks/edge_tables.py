@@ -54,7 +54,8 @@ def links_from_table(spec: schema.Network, weighted: bool) -> Links:
     for column in values.values():
         complete &= ~np.isnan(column)
     if not complete.any():
-        raise InputError("no row is complete.", table.origin)
+        emptiest = max([*_ENDS, *values], key=lambda name: table.text(name).count(""))
+        raise InputError(f"no row is complete; `{emptiest}` has the most gaps.", table.origin)
     if not complete.all():
         sources, targets = (list(compress(names, complete)) for names in (sources, targets))
         lines = listing(compress(table.lines, ~complete))

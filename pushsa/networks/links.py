@@ -152,6 +152,8 @@ class Links:
                 time = time / width
                 time = np.floor(time + np.clip(2 * np.spacing(abs(time)), 1e-9, 1e-3))
             bins, graph = np.unique(time, return_inverse=True)
+            if width and len(bins) == 1:
+                self.notes.append("All times fall in one `bin`, so the network never changes.")
             return graph, np.arange(len(bins))
         return np.zeros_like(self.source), np.zeros(1, int)
 

@@ -65,8 +65,7 @@ def _best_layout(ways: list[Layout]) -> Layout:
 
 
 def _split_header(layout: Layout, height: int | None) -> tuple[list[str], list[Row]]:
-    # #N/A is a cell, not a comment.
-    rows = [row for row in layout.rows() if not is_comment(row[1]) or plain(row[1][0]) in GAPS]
+    rows = [row for row in layout.rows() if not is_comment(row[1])]
     first = next((n for n, (_, cells) in enumerate(rows) if any(map(is_number, cells))), None)
     if first is None:
         raise InputError("there is no row of numbers.")

@@ -7,7 +7,7 @@ separator.
 import re
 import unicodedata
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 from typing import NamedTuple
 
 from pushsa.errors import InputError, listing, suggestion
@@ -82,7 +82,7 @@ def _likelihood(line: Header) -> tuple[bool, bool, int, bool]:
 def _headless(ways: list[Layout], given: Sequence[str]) -> Header:
     def fitting(layout: Layout) -> int:
         rows = (cells for _, cells in layout.top if not is_comment(cells))
-        return sum(sum(bool(cell.strip()) for cell in cells) == len(given) for cells in rows)
+        return sum(_filled(cells) == len(given) for cells in rows)
 
     layout = max(ways, key=fitting)
     if not fitting(layout):
@@ -91,8 +91,13 @@ def _headless(ways: list[Layout], given: Sequence[str]) -> Header:
             "the unused ones too."
         )
     rows = [row for row in layout.top if not is_comment(row[1])]
+    rows = list(dropwhile(lambda row: _filled(row[1]) == 1 < len(given), rows))  # a title
     margin = min(next(n for n, cell in enumerate(cells) if cell.strip()) for _, cells in rows)
     return Header(layout, rows[0][0] - 1, [*[""] * margin, *given])
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
 
 
 def _uncommented(name: str) -> str:

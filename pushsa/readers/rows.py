@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ _SEPARATORS = (",", ";", "\t", "|", ALIGNED)
 _TOP_ROWS = 200
 _BYTES_A_BYTE = 10  # of memory, once each cell is a string
 _SHEETS = (".xlsx", ".xlsm")
+_SHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")
 
 
 @dataclass(eq=False)
@@ -105,7 +107,8 @@ def require_few_lines(text: bytes, max_rows: int) -> None:
 
 
 def is_comment(cells: list[str]) -> bool:
-    return cells[0].lstrip().startswith(("#", "%"))
+    first = cells[0].strip()
+    return first.startswith(("#", "%")) and not _SHEET_ERROR.fullmatch(first)
 
 
 def _sheets(content: bytes, wanted: str | None) -> list[Any]:

@@ -148,7 +148,8 @@ def _cells(series: Any) -> Any:
     if kind in "iu" and not series.hasnans:
         return series.to_numpy(f"{kind}8")
     if kind in "bf":
-        return series.to_numpy("f4" if series.dtype.itemsize == 4 else "f8", na_value=np.nan)
+        is_single = getattr(series.dtype, "itemsize", 8) == 4
+        return series.to_numpy("f4" if is_single else "f8", na_value=np.nan)
     return [numbers.as_cell(cell) for cell in series.astype(object).where(series.notna(), None)]
 
 
@@ -160,7 +161,8 @@ def _gather(header: Header, places: dict[str, int]) -> tuple[list[int], dict[str
     used = list(places.values())
     pick = itemgetter(*used) if len(used) > 1 else itemgetter(slice(used[0], used[0] + 1))
     # Files that were joined repeat their header, but a row may well equal 0,1 or a,b.
-    repeat = names if any(len(name) > 1 and not numbers.is_number(name) for name in names) else None
+    words = [name for name in names if not numbers.is_number(name)]
+    repeat = names if len(words) > 2 or any(len(word) > 1 for word in words) else None
     has_comments = bool(separator) and b"#" in layout.text
     for line, cells in layout.rows():
         if line <= last or cells == repeat:

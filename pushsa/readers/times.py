@@ -19,7 +19,7 @@ _DATE = re.compile(r"(\d{1,4})([-/.])(\d\d?)\2(\d{1,4})(?:[,\s]+(.+))?")
 
 def are_times(cells: Iterable[str]) -> bool:
     first = next((cell for cell in map(str.strip, cells) if cell.lower() not in GAPS), "")
-    return bool(_DATE.match(first) or _CLOCK.match(first)) and not is_number(first)
+    return bool(_DATE.match(first) or _CLOCK.search(first)) and not is_number(first)
 
 
 def to_seconds(cells: Sequence[str]) -> Floats:
