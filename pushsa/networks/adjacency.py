@@ -1,6 +1,7 @@
 """Links from a square matrix, in which the row sends."""
 
 import io
+import re
 from typing import Any
 
 import numpy as np
@@ -18,12 +19,16 @@ def from_matrix_market(text: str, spec: schema.Network) -> Links:
 
     try:
         # The header is checked first, as SciPy sets aside all the memory that it declares.
-        rows, columns, entries, *_ = mminfo(io.StringIO(text))
+        rows, columns, entries, form, *_ = mminfo(io.StringIO(text))
         if rows != columns:
             raise InputError(f"the matrix has the shape {rows, columns}; a network's is square.")
         limits.require_at_most("nodes", rows, limits.AGENTS)
         limits.require_at_most("entries", entries, limits.ARCS)
-        if "," in "".join(line for line in text.splitlines() if not line.startswith("%")):
+        body = re.sub(r"(?m)^%.*", "", text)
+        # SciPy fills a symmetric array that ends early with zeros.
+        if form == "array" and len(body.split()) - 2 < rows * (rows - 1) // 2:
+            raise InputError("it holds fewer entries than it declares. Was it cut short?")
+        if "," in body:
             raise InputError("a number has a comma in it. Write them as in 1234.5.")
         matrix = mmread(io.StringIO(text))
     except InputError:

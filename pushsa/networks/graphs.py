@@ -9,7 +9,7 @@ import numpy as np
 
 from pushsa.errors import InputError
 from pushsa.experiments import schema
-from pushsa.networks.links import RANGES, Links, natural
+from pushsa.networks.links import RANGES, Links
 
 Attributes = dict[str, Any]
 
@@ -33,7 +33,8 @@ class Graph:
         return cls({node: {} for node in graph}, edges)
 
     def links(self, spec: schema.Network, weighted: bool) -> Links:
-        name = self._names("label")
+        is_numbered = self._is_only_numbered()
+        name = self._names("name" if is_numbered else "label")
         sources = [name[edge.source] for edge in self.edges]
         targets = [name[edge.target] for edge in self.edges]
         links = Links.between(sources, targets, spec.directed is not False, list(name.values()))
@@ -41,12 +42,9 @@ class Graph:
             if any(edge.attributes.get(column) is not None for edge in self.edges):
                 links.values[column] = np.array([_value(edge, column, name) for edge in self.edges])
         links.make_two_way(np.array([not edge.directed for edge in self.edges], bool))
-        if self._is_only_numbered():
-            own = self._names("name")
-            renamed = dict(zip(name.values(), own.values(), strict=True))
-            links.names, name = [renamed[node] for node in links.names], own
-            if all(node.isdecimal() for node in links.names):
-                links.keep_nodes(sorted(links.names, key=natural))
+        # Where the names are not numbers, data in the order of the ids keeps to its nodes.
+        if is_numbered and not all(node.isdecimal() for node in links.names):
+            links.keep_nodes(list(name.values()))
         for key in ("name", None):
             links.aliases.append(dict(zip(name.values(), self._names(key).values(), strict=True)))
         for column in ("round", "time"):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pushsa import limits
-from pushsa.errors import blaming
+from pushsa.errors import InputError, blaming
 from pushsa.experiments import schema
 from pushsa.experiments.code import users_code
 from pushsa.networks import adjacency, graph_files
@@ -32,6 +32,8 @@ def links_from_file(spec: schema.Network, weighted: bool) -> Links:
                 graph = graph_files.parse_xml(content)
             case ".gml":
                 graph = graph_files.parse_gml(decode(content, spec.encoding))
+            case _ if content[:9].lower() in (b"*vertices", b"*network "):
+                raise InputError("pushsa does not read Pajek files. Save the graph as GraphML.")
             case _ if graph_files.is_edge_list(content):
                 graph = graph_files.parse_edge_list(content, spec)
             case _:

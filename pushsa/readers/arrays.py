@@ -69,7 +69,7 @@ def _load(path: Path) -> Any:
                 loaded = np.load(file, allow_pickle=False)
                 return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
         except (ValueError, TokenError):
-            raise InputError("this is not a whole NumPy file of plain numeric arrays.") from None
+            raise InputError("this is not a NumPy file of plain numeric arrays.") from None
         except (MemoryError, OverflowError):
             raise InputError("it declares an array too large for memory. Is it damaged?") from None
 

@@ -174,6 +174,8 @@ MARKET = "%%MatrixMarket matrix "
         ("g.txt", "a b {}\n", "whether links are `directed`"),
         ("g.gml", "graph [ node [ id 1 ]", "ends too soon"),
         ("g.gml", "graph [ node [ id 1 ] edge [ source 1 target 2 ] ]", "no node's `id`"),
+        ("g.net", '*Vertices 2\n1 "a"\n2 "b"\n*Arcs\n1 2\n', "does not read Pajek"),
+        ("g.mtx", f"{MARKET}array real symmetric\n4000 4000\n1\n", "cut short"),
         ("g.xml", "<graphml><graph/><graph/></graphml>", "one graph, and holds 2"),
         ("g.mtx", f"{MARKET}coordinate real general\n3 3 99999999999\n1 2 1\n", "past the limit"),
         ("g.mtx", f"{MARKET}array real general\n900000 900000\n1\n", "past the limit"),
@@ -203,6 +205,7 @@ def test_agents_meet_nodes_by_any_of_their_names(agents):
     nodes = "".join(f'<node id="n{n}"><data key="v">{name}</data></node>' for n, name in names)
     key = '<key id="v" for="node" attr.name="name"/>'
     file = graphml(f'{nodes}<edge source="n1" target="n0"/>', key)
+    assert setting(lake(file)).network.names == ["b", "old town", "C"]
     assert meeting(file, agents) == ({(agents[0], agents[2])}, [])
 
 

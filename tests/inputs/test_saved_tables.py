@@ -182,7 +182,7 @@ def test_a_tiny_numpy_file_that_declares_a_huge_array(length):
     with zipfile.ZipFile("m.npz", "w") as archive:
         archive.write("m.npy")
     for name in ("m.npy", "m.npz"):
-        with pytest.raises(pushsa.InputError, match=r"not a whole NumPy file|too large"):
+        with pytest.raises(pushsa.InputError, match=r"not a NumPy file|too large"):
             read_matrix(Path(name), "m")
 
 
