@@ -10,7 +10,7 @@ from benchmarks.timing import heading, row
 from pushsa.experiments.loading import load_experiment
 from pushsa.setting import Setting
 
-REPLICAS = 400
+REPLICAS = 1_000
 ROUNDS = 200_000
 STATIONS = ["RPT", "VAL", "ROS", "KIL", "SHA", "BIR", "DUB", "CLA", "MUL", "CLO", "BEL", "MAL"]
 ONE_WAY = {"arcs": [[0, 1], [1, 2], [2, 3], [3, 0], [3, 1], [3, 2]]}
@@ -55,6 +55,26 @@ def gymnasium(name, **keys):
     return {"kind": "td", "environment": name, "discount": 0.9, **keys}
 
 
+def far_sighted():
+    """Values near 500, which θ must climb to from 0."""
+    rng = np.random.default_rng(0)
+    return pushsa.td(rng.dirichlet(np.ones(10), 10), rng.uniform(0, 10, (30, 10)), 0.99)
+
+
+def alternating_stars(agents, rounds_each=10):
+    """All send to agent 0 for a while, and then agent 0 sends to all."""
+
+    def arcs(round):
+        inward = [(leaf, 0) for leaf in range(1, agents)]
+        return inward if round < rounds_each else [arc[::-1] for arc in inward]
+
+    return {"function": arcs, "period": 2 * rounds_each}
+
+
+def random_arcs(probability):
+    return {"kind": "random", "probability": probability}
+
+
 def pairs():
     lake, cliff = gymnasium("FrozenLake-v1"), gymnasium("CliffWalking-v1")
     boyan, grid = bundled("boyan", discount=1), bundled("gridworld", discount=0.9)
@@ -68,8 +88,14 @@ def pairs():
             lake | {"samples": "independent"}, "ring", agents=4
         ),
         "FrozenLake λ = 0.8, gossip of 4": pair(lake | {"trace_decay": 0.8}, "gossip", agents=4),
-        "gridworld, random one-way arcs, 0.7": pair(grid, {"kind": "random", "probability": 0.7}),
-        "gridworld, random one-way arcs, 0.5": pair(grid, {"kind": "random", "probability": 0.5}),
+        "FrozenLake, random one-way arcs among 16, 0.1": pair(lake, random_arcs(0.1), agents=16),
+        "FrozenLake, alternating stars of 16": pair(lake, alternating_stars(16)),
+        "γ = 0.99, one-way ring of 30": pair(far_sighted(), "ring", rounds=100_000),
+        **{
+            f"gridworld, random one-way arcs, {p}": pair(grid, random_arcs(p))
+            for p in (0.1, 0.5, 0.7)
+        },
+        "gridworld, alternating stars": pair(grid, alternating_stars(5)),
         "gridworld, star, consensus": pair(grid, "star", "consensus"),
         "Boyan, exponential": pair(boyan, "exponential"),
         "Boyan λ = 0.5, unbalanced, consensus": pair(
@@ -95,6 +121,7 @@ def pairs_on_data(folder):
     return {
         "wind, one-way ring of 12": pair(wind, "ring"),
         "wind, funnel of 12": pair(wind, "funnel"),
+        "wind, random one-way arcs, 0.1": pair(wind, random_arcs(0.1)),
         "wind by season (`files`), ring of 4": pair(seasons, "ring"),
         "air quality, line of 5": pair(air, "line"),
         "FrozenLake, workplace trace of 92": pair(

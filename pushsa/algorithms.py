@@ -9,7 +9,7 @@ from pushsa.problems.custom import shaped
 from pushsa.problems.fused import MAX_TABLE_VALUES, FusedLearner
 from pushsa.problems.terms import DenseDrift, Drifts, own
 from pushsa_agent.arrays import Floats
-from pushsa_agent.learner import Averaging, Learner
+from pushsa_agent.learner import Averaging, Centring, Learner
 from pushsa_agent.rules import Consensus, DriftAt, KushnerYin, PushSA, Rule
 
 RULES: dict[str, type[Rule]] = {
@@ -28,7 +28,10 @@ class Steps:
     offset: float
 
     def __call__(self, first: int, count: int) -> Floats:
-        return self.size / (np.arange(first, first + count) + self.offset) ** self.power
+        return self.at(np.arange(first, first + count, dtype=float))
+
+    def at(self, rounds: Floats) -> Floats:
+        return self.size / (rounds + self.offset) ** self.power
 
     def __str__(self) -> str:
         if self.power == 0:
@@ -74,11 +77,13 @@ class Learners:
     scales: Floats  # of each agent's step
     replicas: int
     averaging: Averaging
+    centring: Centring | None = None
 
     def __call__(self, agent: int) -> Learner:
         initial = np.tile(own(self.initial, agent), (self.replicas, 1))
         rule, drift = copy.deepcopy(self.rule), self.drifts.drift(agent, self.replicas)
-        rest = initial, float(self.scales[agent]), self.averaging
+        centring = self.centring and self.centring._replace(means=self.centring.means[agent])
+        rest = initial, float(self.scales[agent]), self.averaging, centring
         if (
             type(rule) is PushSA
             and isinstance(drift, DenseDrift)

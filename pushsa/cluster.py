@@ -75,16 +75,16 @@ class ClusterPlan:
 
     def coordinator_job(self) -> CoordinatorJob:
         plan, setting, spec = self._plan, self._setting, self._spec
-        arcs = min(2 * self._neighbours[0] + 1, setting.network.new_arcs_per_round)
+        arcs = min(2 * self._neighbours[0] + 1, setting.new_arcs_per_round)
         fitting = min(
             _BLOCK_BYTES / (24 + _ARC_BYTES * arcs),
             _QUEUE_BYTES / self._message_bytes,
             8 * _BLOCK_BYTES / self._sample_bytes,
-            2 * _BLOCK_BYTES / max(1, setting.network.new_arcs_per_round),
+            2 * _BLOCK_BYTES / max(1, setting.new_arcs_per_round),
         )
         return CoordinatorJob(
             rounds=setting.experiment.rounds,
-            schedule=setting.schedule,
+            schedule=setting.schedule(),
             steps=plan.steps,
             records=plan.records,
             max_block_rounds=max(1, min(int(fitting), spec.block_rounds or MAX_BLOCK_ROUNDS)),

@@ -10,14 +10,16 @@ from pushsa.algorithms import Learners, Steps
 from pushsa.errors import InputError, blaming
 from pushsa.experiments.schema import Experiment, Step
 from pushsa.problems.problem import FiniteProblem
+from pushsa.problems.terms import product
 from pushsa.results.rounds import recorded_rounds
 from pushsa.setting import Setting
 from pushsa.theory.defaults import DefaultStep
 from pushsa.theory.obstacles import disconnection, instability, resonance, too_few_rounds
+from pushsa.theory.run_length import RunLength
 from pushsa.theory.trust import interval_caveat
 from pushsa_agent.agent import AgentJob
 from pushsa_agent.arrays import Floats
-from pushsa_agent.learner import Averaging
+from pushsa_agent.learner import Averaging, Centring
 from pushsa_coordinator.interfaces import Source
 
 
@@ -25,8 +27,12 @@ from pushsa_coordinator.interfaces import Source
 class Plan:
     setting: Setting
     step: Step
-    gain: Floats | None
-    default: DefaultStep | None  # where it has been worked out already
+    gains: list[Floats]  # they multiply the drift in turn
+    length: RunLength | None  # where it has been worked out already
+
+    @cached_property
+    def gain(self) -> Floats | None:
+        return product(self.gains)
 
     @cached_property
     def experiment(self) -> Experiment:
@@ -50,8 +56,11 @@ class Plan:
     def averaging(self) -> Averaging:
         if self.step.estimator == "last":
             return "none"
-        is_corrected = self.step.gain_kind == "newton" and self.setting.has_builtin_rule
-        return "corrected" if is_corrected else "plain"
+        if self.step.gain_kind != "newton" or not self.setting.has_builtin_rule:
+            return "plain"
+        model = self.setting.model
+        is_centred = self.step.estimator == "centred" and model and model.has_private_matrix
+        return "centred" if is_centred else "corrected"
 
     @cached_property
     def records(self) -> list[int]:
@@ -60,19 +69,22 @@ class Plan:
 
     @cached_property
     def interval_caveat(self) -> str:
-        default = self.default
-        if default is None and self.averaging != "none":
+        length = self.length
+        if length is None and self.averaging != "none":
             with suppress(InputError):
-                default = DefaultStep(self.setting)
-        return interval_caveat(self.setting, self.step, self.gain, default)
+                length = RunLength(DefaultStep(self.setting))
+        return interval_caveat(self.setting, self.step, self.gain, length)
 
     @cached_property
     def learners(self) -> Learners:
-        setting, drifts = self.setting, self.setting.problem.drifts(self.gain)
-        replicas = setting.experiment.replicas
-        return Learners(
-            setting.rule, drifts, setting.initial, setting.scales, replicas, self.averaging
-        )
+        setting, drifts = self.setting, self.setting.problem.drifts(self.gains)
+        parts = setting.rule, drifts, setting.initial, setting.scales, setting.experiment.replicas
+        if self.averaging != "centred":
+            return Learners(*parts, self.averaging)
+        assert isinstance(setting.problem, FiniteProblem)
+        chain, (*first, last) = setting.problem.model.chain, self.gains
+        means = setting.problem.drifts(first).own_matrices(chain.law, chain.owner)
+        return Learners(*parts, "centred", Centring(means, last))
 
     def agent_job(self) -> AgentJob:
         setting = self.setting
@@ -86,7 +98,7 @@ class Plan:
     def blow_up_size(self) -> float:
         """A θ this large is no answer to this problem."""
         setting, model = self.setting, self.setting.model
-        if model is None or setting.is_private:
+        if model is None or setting.is_private or not setting.has_builtin_rule:
             return 1e20
         gain = np.eye(setting.dimension) if self.gain is None else self.gain
         push = self.steps(0, 1)[0] * model.max_offset_norm(gain)
@@ -100,17 +112,17 @@ def make_plan(experiment: Experiment, *, skip_checks: bool = False) -> Plan:
 
 
 def plan_for(setting: Setting, *, skip_checks: bool = False) -> Plan:
-    step, default = setting.experiment.step, None
+    step, length = setting.experiment.step, None
     _require_samples(setting)
     setting.talking  # noqa: B018 (undefined weights are bad input, and cannot be skipped)
     if not skip_checks:
         for check in (disconnection, instability, resonance):
             _refuse(check(setting))
     if step is None:
-        default = DefaultStep(setting)
-        _refuse("" if skip_checks else too_few_rounds(setting, default))
-        step = default.step()
-    return Plan(setting, step, setting.gain(step), default)
+        length = RunLength(DefaultStep(setting))
+        _refuse("" if skip_checks else too_few_rounds(length))
+        step = length.default.step(setting.experiment.rounds)
+    return Plan(setting, step, setting.gains(step), length)
 
 
 def _refuse(objection: str) -> None:

@@ -19,6 +19,7 @@ from pushsa.experiments.schema import Experiment
 from pushsa.plan import Plan, make_plan
 from pushsa.results import disk, integrity
 from pushsa.results import folder as folders
+from pushsa.results.cut_off import cut_off
 from pushsa.results.progress import watching
 from pushsa.results.result import Result, load
 from pushsa.results.summary import read_summary
@@ -198,6 +199,9 @@ def conclude(plan: Plan, writer: RunWriter, outcome: Outcome, report: bool) -> O
             # Where the user's code failed first, its traceback must not be lost.
             earlier = f"{outcome.reason}\n" if outcome.reason.startswith(ERROR_IN_CODE) else ""
             return Outcome("failed", f"{earlier}Cannot write the run folder: {error}.")
+    if outcome.status == "finished" and plan.setting.faults:
+        with disk.writing():
+            writer.update(cut_off=[writer.agent_names[i] for i in cut_off(writer.ledgers())])
     if report:
         from pushsa.reporting.page import write_report
 

@@ -10,7 +10,9 @@ from pushsa.errors import InputError, blaming, suggestion
 from pushsa.experiments.code import name_of, resolve, users_code
 from pushsa.experiments.schema import Experiment, Step, Weights
 from pushsa.networks import flow
+from pushsa.networks.bounded import BoundedSchedule, Compiler
 from pushsa.networks.building import build_network, read_links
+from pushsa.networks.schedules import CyclicSchedule
 from pushsa.networks.topology import Cycle
 from pushsa.problems.building import build_problem
 from pushsa.problems.models import Model
@@ -44,7 +46,7 @@ class Setting:
             "Use fewer replicas or agents.",
         )
         self.network = build_network(experiment, links, self.problem)
-        self.notes = [*self.problem.notes, *(links.notes if links else ())]
+        self.notes = [*(links.notes if links else ()), *self.problem.notes]
         self.initial = self._initial()
         self.scales = self._scales()
         self.faults = self._faults() if experiment.links == "lossy" else None
@@ -126,37 +128,61 @@ class Setting:
             return chosen
         if self.experiment.step or not self.pushes or self.stranded:
             return "uniform"
+        network, topology = self.network, self.network.topology
+        if not isinstance(topology, Cycle) and not topology.two_way:
+            return "bounded"  # sooner or later, chance drains some agent
         # Sinkhorn's scaling is too slow to repeat for every round of a random schedule.
-        even: Weights = "balanced" if isinstance(self.network.topology, Cycle) else "metropolis"
-        uniform = self.network.talking_schedule("uniform", "column")
-        is_small = self._least_push_weights("uniform", uniform).min() < _SMALL_PUSH_WEIGHT
-        return even if is_small and not self.network.objection(even, "column") else "uniform"
+        even: Weights = "balanced" if isinstance(topology, Cycle) else "metropolis"
+        uniform = network.talking_schedule("uniform", "column")
+        if flow.is_doubly_stochastic(network, "uniform", uniform):
+            return "uniform"
+        # Over any number of rounds, so that a longer run makes the same choice.
+        least = flow.least_push_weights(network, uniform, limits.ROUNDS, MIN_PUSH_WEIGHT).min()
+        if least < _SMALL_PUSH_WEIGHT and not network.objection(even, "column"):
+            return even
+        return "bounded" if least < MIN_PUSH_WEIGHT else "uniform"
 
     @cached_property
-    def talking(self) -> flow.Talking:
+    def talking(self) -> Schedule:
         return self.network.talking_schedule(self.weights, self.rule.stochastic)
 
-    @cached_property
-    def schedule(self) -> Schedule:
-        return self.network.with_silent_rounds(self.talking)
+    def schedule(self, compiler: Compiler | None = None) -> Schedule:
+        """Bounded weights are worked out round by round, so each reader has its own."""
+        talking = self.talking
+        if isinstance(talking, BoundedSchedule):
+            talking = self.network.talking_schedule("bounded", "column", compiler)
+        return self.network.with_silent_rounds(talking)
+
+    @property
+    def new_arcs_per_round(self) -> float:
+        """How a block of the schedule grows with its rounds: a short cycle is listed only once."""
+        talking = self.talking
+        is_short = isinstance(talking, CyclicSchedule) and talking.period.graph[-1] < 64
+        return 0.0 if is_short else self.network.arcs_per_round
 
     @cached_property
     def is_doubly_stochastic(self) -> bool:
         return flow.is_doubly_stochastic(self.network, self.weights, self.talking)
 
-    def _least_push_weights(self, weights: str, talking: flow.Talking) -> Floats:
-        if flow.is_doubly_stochastic(self.network, weights, talking):
+    def _least_push_weights(self, rounds: int) -> Floats:
+        if self.faults or self.weights == "bounded":
+            return np.array([MIN_PUSH_WEIGHT])
+        if not self.pushes or self.is_doubly_stochastic:
             return np.ones(1)
-        return flow.least_push_weights(self.network, talking, self.experiment.rounds)
+        return flow.least_push_weights(self.network, self.talking, rounds)
 
     @cached_property
     def least_push_weights(self) -> Floats:
-        """The smallest y after each communication, until that repeats."""
-        if not self.pushes:
-            return np.ones(1)
-        if self.faults:
-            return np.array([MIN_PUSH_WEIGHT])
-        return self._least_push_weights(self.weights, self.talking)
+        """The smallest y after each communication, until that repeats; or the floor under it."""
+        return self._least_push_weights(self.experiment.rounds)
+
+    @cached_property
+    def _least_push_weights_ever(self) -> Floats:
+        return self._least_push_weights(limits.ROUNDS)
+
+    def least_push_weights_within(self, rounds: int) -> Floats:
+        is_longer = rounds > self.experiment.rounds
+        return self._least_push_weights_ever if is_longer else self.least_push_weights
 
     @cached_property
     def say(self) -> Floats:
@@ -186,20 +212,21 @@ class Setting:
         equation = self.equation if is_same else Equation.of(self.problem, equal)
         return None if equation is None or self.is_private else equation.solution
 
-    def gain(self, step: Step) -> Floats | None:
+    def gains(self, step: Step) -> list[Floats]:
+        """The matrices that multiply the drift, in turn."""
         if step.gain_kind == "none":
-            return None
+            return []
         if step.gain_kind == "newton":
-            if self.equation is None or self.equation.newton_gain is None:
+            if self.equation is None or self.equation.white_gain is None:
                 raise InputError(
                     '`step.gain` = "newton" needs the mean A, known and invertible. Use "none", '
                     "or a file that holds a matrix."
                 )
-            return self.equation.newton_gain
-        gain = read_matrix(step.gain, "step.gain")
+            return self.equation.newton_factors
+        gain = read_matrix(step.gain, "step.gain", (self.dimension,) * 2)
         with blaming(origin_of(step.gain)):
             require_shape(gain, "step.gain", K_K=(self.dimension,) * 2)
-        return gain
+        return [gain]
 
 
 def _rule(experiment: Experiment) -> Rule:

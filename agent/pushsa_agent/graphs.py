@@ -33,6 +33,14 @@ class Graphs(NamedTuple):
         """Graph g owns the arcs from bounds[g] up to bounds[g + 1]."""
         return np.searchsorted(self.graph, np.arange(self.graph[-1] + 2, dtype=self.graph.dtype))
 
+    def only(self, graphs: Integers, bounds: Integers) -> "Graphs":
+        """These graphs, one a round."""
+        sizes = bounds[graphs + 1] - bounds[graphs]
+        arcs = np.arange(sizes.sum()) + np.repeat(bounds[graphs + 1] - np.cumsum(sizes), sizes)
+        rounds = np.arange(len(graphs))
+        graph = np.repeat(rounds.astype(np.int32), sizes)
+        return Graphs(rounds, graph, *(column[arcs] for column in self[2:]))
+
     def split(self, agents: int) -> Iterator["Graphs"]:
         """For each agent in turn, the arcs that touch it."""
         between = np.flatnonzero(self.source != self.target)

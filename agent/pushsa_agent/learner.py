@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from pushsa_agent.arrays import Floats, Samples, State
+from pushsa_agent.arrays import Floats, Samples, State, einsum
 from pushsa_agent.rules import Rule
 
 # No real problem comes near this size, and its square still fits in a double.
@@ -14,8 +14,9 @@ CEILING = 2.0**161
 # The last byte of a smaller double: its sign, and the top of its exponent.
 _SANE_ENDS = bytes(byte for byte in range(256) if byte & 0x7F < 0x4A)
 
-# What the running sum adds up: nothing, θ, or θ plus the drift at θ.
-Averaging = Literal["none", "plain", "corrected"]
+# What the running sum adds up: nothing, θ, θ plus the drift at θ, or that with the agent's own mean
+# matrix taken out, which leaves no trace of θ in its mean.
+Averaging = Literal["none", "plain", "corrected", "centred"]
 
 
 class DivergenceError(Exception):
@@ -65,17 +66,37 @@ class Reading(NamedTuple):
     total: Floats
 
 
+class Centring(NamedTuple):
+    """G Ā^i, as two factors: their product would lose the digits of large features."""
+
+    means: Floats  # (K, K), or one for each agent
+    gain: Floats
+
+    def __call__(self, theta_total: Floats) -> Floats:
+        """What turns a corrected sum into a centred one."""
+        pulls = einsum("...kl,...rl->...rk", self.means, theta_total)
+        return -theta_total - einsum("kl,...l->...k", self.gain, pulls)
+
+
 class Learner:
     def __init__(
-        self, rule: Rule, drift: Drift, initial: Floats, scale: float, averaging: Averaging
+        self,
+        rule: Rule,
+        drift: Drift,
+        initial: Floats,
+        scale: float,
+        averaging: Averaging,
+        centring: Centring | None = None,
     ) -> None:
         self.state = rule.start(initial.copy())
         self._rule = rule
         self._drift = drift
-        self._drift_at = self._summed_drift_at if averaging == "corrected" else drift.at
+        self._is_corrected = averaging in ("corrected", "centred")
+        self._drift_at = self._summed_drift_at if self._is_corrected else drift.at
         self._scale = scale
         self._averaging = averaging
-        self._total = np.zeros(initial.shape)
+        self._centring = centring
+        self._total, self._theta_total = np.zeros((2, *initial.shape))
         self._step = 0.0
 
     def prepare(self, samples: Samples) -> Iterable[Any]:
@@ -98,15 +119,23 @@ class Learner:
         """Only for rules that ask once a round."""
         drift = self._drift.at(theta)
         self._total += theta + drift
+        if self._centring is not None:
+            self._theta_total += theta
         return drift
 
     def reading(self) -> Reading:
-        push_weight = np.array(self._rule.push_weight(self.state))
-        return Reading(self._rule.theta(self.state).copy(), push_weight, self._total.copy())
+        push_weight, total = np.array(self._rule.push_weight(self.state)), self._total.copy()
+        if self._centring is not None:
+            total += self._centring(self._theta_total)
+        return Reading(self._rule.theta(self.state).copy(), push_weight, total)
 
     def save(self) -> State:
-        return {"state": self.state.copy(), "total": self._total.copy(), **self._drift.save()}
+        state = {"state": self.state.copy(), "total": self._total.copy(), **self._drift.save()}
+        if self._centring is not None:
+            state["theta_total"] = self._theta_total.copy()
+        return state
 
     def restore(self, state: State) -> None:
         self.state[:], self._total[:] = state["state"], state["total"]
+        self._theta_total[:] = state.get("theta_total", 0)
         self._drift.restore(state)

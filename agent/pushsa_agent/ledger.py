@@ -5,6 +5,8 @@ receipt comes, and never taken back; meanwhile the sender keeps its further shar
 plus weight in flight stays N. A floor on y keeps the agent's real step, α / y, in bounds.
 """
 
+from collections import Counter
+
 import numpy as np
 
 from pushsa_agent.arrays import Floats, State
@@ -17,10 +19,12 @@ class Ledger:
         self.sent: dict[int, int] = {}  # the number of the last parcel made for each receiver
         self.taken: dict[int, int] = {}  # the number of the last parcel taken from each sender
         self.unconfirmed: dict[int, bytes] = {}
+        self.tries: Counter[int] = Counter()  # rounds of sending since each receiver last confirmed
 
     def pack(self, holding: Floats, receivers: list[int], shares: list[float]) -> float:
         """Make a parcel for each free arc, and return the part of `holding` that stays."""
         free = {r: s for r, s in zip(receivers, shares, strict=True) if r not in self.unconfirmed}
+        self.tries.update(r for r in receivers if r not in free)
         wanted = sum(free.values())
         spare = min(wanted, 1 - MIN_PUSH_WEIGHT / float(holding[0, -1]))
         if spare < 1e-9:  # at the floor, up to rounding
@@ -33,6 +37,7 @@ class Ledger:
     def confirm(self, receiver: int, number: int) -> None:
         if number == self.sent.get(receiver):
             self.unconfirmed.pop(receiver, None)
+            self.tries.pop(receiver, None)
 
     def take(self, sender: int, number: int) -> bool:
         """Book a parcel, unless it is a copy of one already booked."""
@@ -45,11 +50,13 @@ class Ledger:
         return {
             "sent": np.array(list(self.sent.items()), np.int64).reshape(-1, 2),
             "taken": np.array(list(self.taken.items()), np.int64).reshape(-1, 2),
+            "tries": np.array(list(self.tries.items()), np.int64).reshape(-1, 2),
             "unconfirmed": np.array(list(self.unconfirmed), np.int64),
             "parcels": np.array([np.frombuffer(parcel) for parcel in self.unconfirmed.values()]),
         }
 
     def restore(self, state: State) -> None:
         self.sent, self.taken = dict(state["sent"].tolist()), dict(state["taken"].tolist())
+        self.tries = Counter(dict(state.get("tries", np.empty(0)).tolist()))
         parcels = zip(state["unconfirmed"].tolist(), state["parcels"], strict=True)
         self.unconfirmed = {receiver: parcel.tobytes() for receiver, parcel in parcels}

@@ -98,7 +98,7 @@ class Grant(NamedTuple):
     epoch: int
     first: int
     end: int
-    checkpoint: bool
+    checkpoint: State | None  # if one follows: the schedule's part of it, to pass on
 
 
 class Overview(NamedTuple):

@@ -128,6 +128,7 @@ class Coordinator:
 
         log.info("Epoch %d starts at round %s.", restored.epoch, f"{restored.round:,}")
         attempt.epoch, attempt.first_round = restored.epoch, restored.round
+        self._job.schedule.restore(restored.round, attempt.restored[ORACLE].snapshot.state)
         port = addresses.split(self._context.identity.address)[1]
         services = port, roster[ORACLE].identity.address, roster[COLLECTOR].identity.address
         attempt.unready = set(attempt.restored)

@@ -1,5 +1,6 @@
 """What the services are handed: a schedule, a source of samples, and a place to put states."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
@@ -12,10 +13,18 @@ from pushsa_agent.members import ORACLE
 from pushsa_agent.messages import Identity, Outcome, Overview, Snapshot
 
 
-class Schedule(Protocol):
+class Schedule(ABC):
     """A pure function of the round: how it is cut into blocks changes nothing."""
 
+    @abstractmethod
     def block(self, first: int, count: int) -> Graphs: ...
+
+    def save(self, round: int) -> State:
+        """What spares a new process from working through all the rounds before this one."""
+        return {}
+
+    def restore(self, round: int, state: State) -> None:  # noqa: B027 (most have nothing to keep)
+        pass
 
 
 class Source(Protocol):
@@ -35,7 +44,7 @@ class Checkpoint(NamedTuple):
     round: int
     learners: State  # stacked over agents
     links: list[State]  # empty on reliable links
-    source: State
+    source: State  # the position of the samples, and of the schedule
 
     @classmethod
     def of(cls, round: int, agents: Sequence[Snapshot], source: State) -> "Checkpoint":

@@ -64,6 +64,7 @@ class Oracle(Member):
         self.round += len(samples)
         if self.round == grant.end:
             self._grant = None
-            if grant.checkpoint:
-                network.send([COLLECTOR], Position(self.epoch, self.round, source.save()))
+            if grant.checkpoint is not None:
+                position = Position(self.epoch, self.round, source.save() | grant.checkpoint)
+                network.send([COLLECTOR], position)
         return 0.0

@@ -88,11 +88,10 @@ class Pacer:
             job.records[bisect_right(job.records, first) : bisect_right(job.records, end)]
         )
 
-        network.reply(
-            self._roster[ORACLE].identity.incarnation, Grant(self._epoch, first, end, checkpoint)
-        )
-        steps = job.steps(first, end - first)
-        for agent, own in enumerate(job.schedule.block(first, end - first).split(self._agents)):
+        steps, graphs = job.steps(first, end - first), job.schedule.block(first, end - first)
+        grant = Grant(self._epoch, first, end, job.schedule.save(end) if checkpoint else None)
+        network.reply(self._roster[ORACLE].identity.incarnation, grant)
+        for agent, own in enumerate(graphs.split(self._agents)):
             addresses = self._introduce(agent, own)
             block = ScheduleBlock(self._epoch, first, steps, own, addresses, records, checkpoint)
             network.publish(agent, block)

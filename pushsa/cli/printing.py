@@ -30,7 +30,7 @@ def print_run(summary: dict[str, Any], folder: Path, as_json: bool) -> None:
     elif summary["status"] != "diverged":
         say(wording.headline(summary), "bold")
         if summary["status"] == "finished":
-            print_table({"entry": summary["names"], **wording.answer_columns(summary)})
+            print_table(wording.answer_table(summary))
             for remark in wording.remarks(summary):
                 say(remark)
         say(f"Results: {folder}")

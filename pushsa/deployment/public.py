@@ -40,8 +40,8 @@ def write_public(plan: Plan, keys: dict[int, str], folder: Path) -> None:
     folder.mkdir()
     save_experiment(_without_private_columns(plan), folder, copy_inputs=True)
     _copy_imported_modules(plan.experiment.code, folder / "inputs" / "code")
-    if plan.gain is not None and plan.step.gain_kind == "newton":
-        np.save(folder / _GAIN, plan.gain)  # another host's BLAS would give other bits
+    if plan.step.gain_kind == "newton":
+        np.save(folder / _GAIN, plan.gains)  # another host's BLAS would give other bits
     disk.write_json(folder / _MANIFEST, {"name": plan.setting.experiment.name, "keys": keys})
 
 
@@ -55,9 +55,10 @@ def read_public(folder: Path) -> Public:
             raise InputError("this is not the experiment that was deployed. Deploy it again.")
         if step.gain_kind == "newton":
             inputs["step.gain"] = file_digest(folder / _GAIN)
-            plan = Plan(setting, step, read_matrix(folder / _GAIN, "step.gain"), None)
+            gains = read_matrix(folder / _GAIN, "step.gain")
+            plan = Plan(setting, step, list(gains.reshape(-1, *gains.shape[-2:])), None)
         else:
-            plan = Plan(setting, step, setting.gain(step), None)
+            plan = Plan(setting, step, setting.gains(step), None)
         # A run folder outlives a change of `rounds`, but a cluster must agree on it.
         digest = f"{experiment_digest(experiment, inputs)}/{experiment.rounds}"
         return Public(name, plan, ClusterPlan(plan).cluster(digest), keys)

@@ -214,7 +214,7 @@ class Network(Dialect):
         return self
 
 
-Weights = Literal["uniform", "metropolis", "balanced", "file"]
+Weights = Literal["uniform", "metropolis", "balanced", "bounded", "file"]
 
 
 class Algorithm(Section):
@@ -225,12 +225,21 @@ class Algorithm(Section):
     )
 
 
+Estimator = Literal["last", "average", "centred"]
+
+
 class Step(Section):
     size: Positive
     power: Annotated[float, Field(ge=0)] = 0.0
     offset: Positive = 1.0
     gain: Annotated[Any, BeforeValidator(_locate_gain)] = "none"
-    estimator: Literal["last", "average"] = "last"
+    estimator: Estimator = "last"
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.estimator == "centred" and self.gain_kind != "newton":
+            raise ValueError('estimator = "centred" needs gain = "newton"')
+        return self
 
     @property
     def gain_kind(self) -> str:

@@ -11,19 +11,20 @@ from scipy import sparse
 
 from pushsa.markov import LongRun
 from pushsa.networks.network import Network
-from pushsa.networks.schedules import CyclicSchedule, DrawnSchedule, Mixing, each_mixing, mixings
+from pushsa.networks.schedules import CyclicSchedule, Mixing, each_mixing, mixings
 from pushsa.networks.topology import ChanceArcs, Drawn, Gossip
 from pushsa_agent.arrays import Floats
-
-Talking = CyclicSchedule | DrawnSchedule
+from pushsa_coordinator.interfaces import Schedule
 
 _WORK = 60_000_000  # arcs visited, with a round's overhead counted as _ROUND_WORK
 _ROUND_WORK = 1_000
 _QUICK_SWEEPS = 300
 
 
-def is_doubly_stochastic(network: Network, weights: str, talking: Talking) -> bool:
-    if isinstance(talking, DrawnSchedule):
+def is_doubly_stochastic(network: Network, weights: str, talking: Schedule) -> bool:
+    if weights == "bounded":
+        return False
+    if not isinstance(talking, CyclicSchedule):
         return weights != "uniform" or isinstance(network.topology, Gossip)
     period = talking.period
     nodes = period.graph.astype(np.int64) * len(network.names)
@@ -37,7 +38,7 @@ def influences(talking: CyclicSchedule, agents: int) -> Iterator[Floats]:
     return _limiting_cycle(transposed, agents)
 
 
-def mean_influence(network: Network, talking: Talking) -> Floats:
+def mean_influence(network: Network, talking: Schedule) -> Floats:
     """The time average of π_t, which sets the limit."""
     agents, topology = len(network.names), network.topology
     if isinstance(talking, CyclicSchedule):
@@ -50,7 +51,9 @@ def mean_influence(network: Network, talking: Talking) -> Floats:
     return np.full(agents, 1 / agents)
 
 
-def least_push_weights(network: Network, talking: Talking, rounds: int) -> Floats:
+def least_push_weights(
+    network: Network, talking: Schedule, rounds: int, stop_below: float = 0.0
+) -> Floats:
     """min_i y^i after each communication, for as long as it changes or the work allows.
 
     If a repeating schedule has not settled by then, its limit is the last entry.
@@ -58,11 +61,13 @@ def least_push_weights(network: Network, talking: Talking, rounds: int) -> Float
     agents, talks = len(network.names), -(-rounds // network.every)
     horizon = min(talks, int(_WORK / (network.arcs_per_round + _ROUND_WORK)) + 1)
     period = len(talking.period.of_round) if isinstance(talking, CyclicSchedule) else 0
-    block_rounds = max(1, int(2**18 / network.arcs_per_round))
+    block_rounds = max(1, int(2**16 / network.arcs_per_round))
     least, weight, before = [], np.ones(agents), np.ones(agents)
     for round, mixing in enumerate(each_mixing(talking, horizon, block_rounds), 1):
         weight = mixing.forward(weight)
         least.append(weight.min())
+        if least[-1] < stop_below:
+            return np.array(least)
         if period and round % period == 0:
             if (abs(weight - before) <= 1e-10 * weight).all():
                 return np.array(least)

@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from pushsa.errors import InputError
 from pushsa.networks import weights
 from pushsa.networks.arcs import Arcs
+from pushsa.networks.bounded import BoundedSchedule, Compiler
 from pushsa.networks.schedules import CyclicSchedule, DrawnSchedule, SparseSchedule
 from pushsa.networks.topology import Cycle, Topology
 from pushsa_agent.arrays import Integers
@@ -21,6 +22,12 @@ def components(nodes: int, source: Integers, target: Integers) -> Integers:
     graph = sparse.csr_array((np.ones(len(source), bool), (source, target)), shape=(nodes, nodes))
     labels: Integers = connected_components(graph, connection="strong")[1]
     return labels
+
+
+def outside_largest_component(nodes: int, source: Integers, target: Integers) -> list[int]:
+    labels = components(nodes, source, target)
+    outside: list[int] = np.flatnonzero(labels != np.bincount(labels).argmax()).tolist()
+    return outside
 
 
 @dataclass(frozen=True)
@@ -43,12 +50,6 @@ class Network:
             return float(np.bincount(topology.arcs.graph).max())
         return topology.work_per_round
 
-    @property
-    def new_arcs_per_round(self) -> float:
-        """How a block of the schedule grows with its rounds: a short cycle is listed only once."""
-        is_short = isinstance(self.topology, Cycle) and self.topology.arcs.graphs <= 64
-        return 0.0 if is_short else self.arcs_per_round
-
     def stranded(self, without: frozenset[tuple[int, int]] = frozenset()) -> list[str]:
         """The agents outside the largest strongly connected part."""
         if (union := self.union) is None:
@@ -56,13 +57,18 @@ class Network:
         agents = len(self.names)
         keys = union.source.astype(np.int64) * agents + union.target
         alive = ~np.isin(keys, [source * agents + target for source, target in without])
-        labels = components(agents, union.source[alive], union.target[alive])
-        return [self.names[node] for node in np.flatnonzero(labels != np.bincount(labels).argmax())]
+        outside = outside_largest_component(agents, union.source[alive], union.target[alive])
+        return [self.names[node] for node in outside]
 
-    def talking_schedule(self, name: str, side: weights.Side) -> CyclicSchedule | DrawnSchedule:
+    def talking_schedule(
+        self, name: str, side: weights.Side, compiler: Compiler | None = None
+    ) -> Schedule:
         """The schedule of the rounds that communicate."""
         if objection := self.objection(name, side):
             raise InputError(f'`algorithm.weights` = "{name}" {objection}')
+        if name == "bounded":
+            arcs = self.talking_schedule("uniform", side)
+            return BoundedSchedule(arcs, len(self.names), compiler)
         weigh = partial(weights.BY_NAME[name], side=side)
         if isinstance(self.topology, Cycle):
             return CyclicSchedule(self.topology, weigh)
@@ -73,10 +79,12 @@ class Network:
 
     def objection(self, name: str, side: weights.Side) -> str:
         """Why such weights are undefined here, if they are."""
-        topology, cure = self.topology, 'Use "uniform" weights, with Push-SA for the plain average.'
+        topology, cure = self.topology, "Leave the key out, with Push-SA for the plain average."
         if name == "file" and not (isinstance(topology, Cycle) and topology.arcs.given is not None):
             return "needs a network file with a `weight` on every link, and no `probability`."
-        if name == "uniform":
+        if name == "bounded" and side == "row":
+            return 'is for push weights. Leave the key out, or set algorithm.name = "push-sa".'
+        if name in ("uniform", "bounded"):
             return ""
         if not isinstance(topology, Cycle):
             return "" if topology.two_way else f"is undefined on random one-way arcs. {cure}"

@@ -10,7 +10,7 @@ import numpy as np
 from pushsa import seeds
 from pushsa.networks.arcs import Arcs
 from pushsa.networks.topology import Cycle, Drawn
-from pushsa_agent.arrays import Floats, Integers
+from pushsa_agent.arrays import Floats, Integers, State
 from pushsa_agent.graphs import Graphs
 from pushsa_coordinator.interfaces import Schedule
 
@@ -52,7 +52,7 @@ def each_mixing(schedule: Schedule, rounds: int, block_rounds: int = 256) -> Ite
         yield from mixings(schedule.block(first, min(block_rounds, rounds - first)))
 
 
-class CyclicSchedule:
+class CyclicSchedule(Schedule):
     def __init__(self, cycle: Cycle, weigh: Weigh) -> None:
         arcs = cycle.arcs
         self.period = Graphs(cycle.order, arcs.graph, arcs.source, arcs.target, weigh(arcs))
@@ -62,18 +62,15 @@ class CyclicSchedule:
         return self.period.bounds()
 
     def block(self, first: int, count: int) -> Graphs:
-        period, bounds = self.period, self._bounds
+        period = self.period
         of_round = period.of_round[np.arange(first, first + count) % len(period.of_round)]
         if count >= len(period.of_round):
             return period._replace(of_round=of_round)
         used, of_round = np.unique(of_round, return_inverse=True)
-        sizes = bounds[used + 1] - bounds[used]
-        arcs = np.arange(sizes.sum()) + np.repeat(bounds[used + 1] - np.cumsum(sizes), sizes)
-        graph = np.repeat(np.arange(len(used), dtype=np.int32), sizes)
-        return Graphs(of_round, graph, *(column[arcs] for column in period[2:]))
+        return period.only(used, self._bounds)._replace(of_round=of_round)
 
 
-class DrawnSchedule:
+class DrawnSchedule(Schedule):
     """Draws fixed chunks of rounds, each from its own stream, whatever blocks are asked for."""
 
     def __init__(self, drawn: Drawn, weigh: Weigh, seed: int) -> None:
@@ -98,7 +95,7 @@ class DrawnSchedule:
         return _joined(parts)
 
 
-class SparseSchedule:
+class SparseSchedule(Schedule):
     """Communicates in rounds 0, H, 2H, …, taking the inner schedule's graphs in turn."""
 
     def __init__(self, inner: Schedule, every: int, agents: int) -> None:
@@ -110,10 +107,19 @@ class SparseSchedule:
         talks = np.arange(-first % self._every, count, self._every)
         parts = [self._silence]
         if len(talks):
-            parts.append(self._inner.block(-(-first // self._every), len(talks)))
+            parts.append(self._inner.block(self._talks_before(first), len(talks)))
         graphs, of_round = _joined(parts), np.zeros(count, int)
         of_round[talks] = graphs.of_round[1:]
         return graphs._replace(of_round=of_round)
+
+    def save(self, round: int) -> State:
+        return self._inner.save(self._talks_before(round))
+
+    def restore(self, round: int, state: State) -> None:
+        self._inner.restore(self._talks_before(round), state)
+
+    def _talks_before(self, round: int) -> int:
+        return -(-round // self._every)
 
 
 def _joined(parts: list[Graphs]) -> Graphs:

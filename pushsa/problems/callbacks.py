@@ -12,7 +12,7 @@ from pushsa.problems.custom import CustomDrifts, CustomProblem, CustomSource
 from pushsa.problems.models import blend
 from pushsa.problems.problem import Problem, require_agents
 from pushsa.problems.stream import MAX_INFO_VALUES, LiveDrifts, LiveSource, Reward, Transition
-from pushsa.problems.terms import Drifts
+from pushsa.problems.terms import Drifts, product
 from pushsa.readers.arrays import finite, require_shape
 from pushsa_agent.arrays import Floats
 from pushsa_coordinator.interfaces import Source
@@ -32,8 +32,8 @@ class PythonProblem(Problem):
         shape = (replicas, self.agents) if self.own_samples else (replicas,)
         return CustomSource(self.custom, seed, shape)
 
-    def drifts(self, gain: Floats | None) -> Drifts:
-        return CustomDrifts(self.custom, gain)
+    def drifts(self, gains: list[Floats]) -> Drifts:
+        return CustomDrifts(self.custom, product(gains))
 
     def mean(self, say: Floats) -> tuple[Floats, Floats] | None:
         return self.means and (blend(self.means[0], say), blend(self.means[1], say))
@@ -83,8 +83,8 @@ class StreamProblem(Problem):
             raise InputError(self.missing_part)
         return LiveSource(self.transitions, len(self.names))
 
-    def drifts(self, gain: Floats | None) -> Drifts:
+    def drifts(self, gains: list[Floats]) -> Drifts:
         if self.reward is None:
             raise InputError(self.missing_part)
-        spec = self.spec
+        spec, gain = self.spec, product(gains)
         return LiveDrifts(spec.features, spec.discount, spec.trace_decay, self.reward, gain)

@@ -18,6 +18,8 @@ from pushsa.markov import LongRun, reachable
 from pushsa.problems.sources import DRAW_BITS, Moves
 from pushsa_agent.arrays import Floats, Integers
 
+_WAITS = 32
+
 
 @dataclass(frozen=True)
 class Chain:
@@ -39,7 +41,7 @@ class Chain:
     @cached_property
     def _pins(self) -> Integers:
         closed = self._long_run.pins
-        pins: Integers = closed[reachable(self._long_run.matrix, self.starts)[closed]]
+        pins: Integers = closed[np.isin(closed, self.visited)]
         if len(pins) > len(self.starts):
             raise InputError(
                 f"the chain can settle in {len(pins)} separate sets of states, so θ* would depend "
@@ -60,6 +62,25 @@ class Chain:
     @cached_property
     def period(self) -> int:
         return max(self._long_run.period(pin) for pin in self._pins)
+
+    @cached_property
+    def visited(self) -> Integers:
+        """The nodes that the chain can reach."""
+        return np.flatnonzero(reachable(self._long_run.matrix, self.starts))
+
+    @cached_property
+    def is_fixed(self) -> bool:
+        """Whether the samples are the same in every run."""
+        return bool(np.diff(self.emission.indptr)[self.visited].max() == 1)
+
+    def node_law_at(self, round: int) -> Floats:
+        """At about that round: it takes a few geometric waits, so the cost does not grow."""
+        law, stay = np.zeros(len(self.node_law)), round / (round + _WAITS)
+        law[self.starts] = 1
+        resolvent = self._resolvent(self.arrival(stay))
+        for _ in range(_WAITS):
+            law = (1 - stay) * resolvent.solve(law, trans="T")
+        return law
 
     def mass(self, say: Floats) -> Floats:
         """The law, with each agent's own chain weighted by its say."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from pushsa.problems.terms import DenseDrift, chunks
 from pushsa_agent.arrays import Floats, Samples, einsum
-from pushsa_agent.learner import Averaging, Learner
+from pushsa_agent.learner import Averaging, Centring, Learner
 from pushsa_agent.rules import PushSA
 
 # Each agent makes a table of its own, where larger ones stay shared.
@@ -23,9 +23,14 @@ class FusedLearner(Learner):
     """Equation (9), with the step written as (θ̃, y) + (α / y) (A θ̃ + b y, 0)."""
 
     def __init__(
-        self, drift: DenseDrift, initial: Floats, scale: float, averaging: Averaging
+        self,
+        drift: DenseDrift,
+        initial: Floats,
+        scale: float,
+        averaging: Averaging,
+        centring: Centring | None,
     ) -> None:
-        super().__init__(PushSA(), drift, initial, scale, averaging)
+        super().__init__(PushSA(), drift, initial, scale, averaging, centring)
         self._table = np.dstack([drift.matrices, drift.offsets])
         self._parts, self._factors = np.array([self.state, 0 * self.state]), np.ones(2)
         self.state = self._parts[0]
@@ -39,8 +44,10 @@ class FusedLearner(Learner):
     def message(self, sample: Any, step: float) -> Floats:
         einsum("rkl,rl->rk", sample, self.state, out=self._pull)
         y = self.state.item(-1) or np.nan  # a weight that underflows is a divergence
-        if self._averaging == "corrected":
+        if self._is_corrected:
             self._total += (self._tilde + self._pull) / y
+            if self._centring is not None:
+                self._theta_total += self._tilde / y
         self._factors[1] = step * self._scale / y
         return einsum("j,jrk->rk", self._factors, self._parts)
 

@@ -1,14 +1,15 @@
-"""The moments of a finite problem: its mean, its noise, and how hard a sample can kick.
+"""The moments of a finite problem: its mean, its noise, and the size of one sample's drift.
 
 `say` is each agent's weight in the equation that is solved, and sums to 1.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from pushsa.problems.chain import Chain
 from pushsa.problems.terms import DenseTerms, RankOneTerms, Terms
@@ -80,12 +81,20 @@ class Model(ABC):
         """A(x) v, by sample."""
 
     @abstractmethod
+    def drifts(self, say: Floats, theta: Floats) -> Floats:
+        """Σ say_i (A^i(x) θ + b^i(x)), by sample. A trace is replaced by its mean."""
+
+    @abstractmethod
+    def balanced(self, say: Floats) -> "Model":
+        """The same A(x), in coordinates that keep the norm of A⁻¹ A(x) small."""
+
+    @abstractmethod
     def transposed_times(self, say: Floats, vectors: Floats) -> Floats:
         """Σ_x A(x)ᵀ v(x)."""
 
     @abstractmethod
     def own_means(self, agents: int) -> tuple[Floats, Floats]:
-        """Each agent's mean A and b, where A is private."""
+        """Each agent's mean A and b. One that all share has a first axis of length 1."""
 
     @abstractmethod
     def factors(self, gain: Floats) -> Factors:
@@ -126,7 +135,7 @@ class DenseModel(Model):
         return matrix, offset
 
     def path_noise(self, say: Floats, theta: Floats) -> Floats:
-        errors = self.chain.centred(self.times(say, theta) + blend(self.terms.offsets, say))
+        errors = self.chain.centred(self.drifts(say, theta))
         weighted = errors.T * self.chain.law
         lagged = weighted @ self.chain.future(errors)
         noise: Floats = weighted @ errors + lagged + lagged.T
@@ -141,6 +150,17 @@ class DenseModel(Model):
 
     def times(self, say: Floats, vector: Floats) -> Floats:
         return blend(self.terms.matrices @ vector, say)
+
+    def drifts(self, say: Floats, theta: Floats) -> Floats:
+        return blend(self.terms.matrices, say) @ theta + blend(self.terms.offsets, say)
+
+    def balanced(self, say: Floats) -> Model:
+        """Entries of θ in different units would make that norm as large as their ratio."""
+        scaled = np.linalg.inv(self.mean(say)[0]) @ self.terms.matrices
+        sizes = abs(scaled).max(axis=(0, 1))
+        units = linalg.matrix_balance(sizes, permute=False, separate=True)[1][0]
+        terms = self.terms._replace(matrices=scaled * units / units[:, None])
+        return replace(self, terms=terms)
 
     def transposed_times(self, say: Floats, vectors: Floats) -> Floats:
         return blend(np.einsum("nxkl,xk->nl", self.terms.matrices, vectors), say)
@@ -229,17 +249,29 @@ class RankOneModel(Model):
         products: Floats = self.traces * (self.slopes @ vector)[:, None]
         return products
 
+    def drifts(self, say: Floats, theta: Floats) -> Floats:
+        errors = self.slopes @ theta + blend(self.terms.offsets, say)
+        drifts: Floats = self.traces * errors[:, None]
+        return drifts
+
+    def balanced(self, say: Floats) -> Model:
+        """θ is measured by the TD errors it causes: few, for a shift of all values if γ ≈ 1."""
+        if not self.terms.discount.any():
+            return self  # the slopes are the features, which are white already
+        weighted = np.sqrt(self.chain.mass(say))[:, None] * self.slopes
+        return self._in_basis(np.linalg.inv(np.linalg.qr(weighted, mode="r")))
+
     def transposed_times(self, say: Floats, vectors: Floats) -> Floats:
         total: Floats = np.einsum("xk,xk->x", self.traces, vectors) @ self.slopes
         return total
 
     def own_means(self, agents: int) -> tuple[Floats, Floats]:
-        assert self.chain.owner is not None
+        weighted = self.traces * self.chain.law[:, None]
+        if self.chain.owner is None:
+            return (weighted.T @ self.slopes)[None], self.terms.offsets @ weighted
         cuts = np.searchsorted(self.chain.owner, np.arange(1, agents))
-        weighted = np.split(self.traces * self.chain.law[:, None], cuts)
-        parts = zip(
-            weighted, np.split(np.c_[self.slopes, self.terms.offsets[0]], cuts), strict=True
-        )
+        rests = np.split(np.c_[self.slopes, self.terms.offsets[0]], cuts)
+        parts = zip(np.split(weighted, cuts), rests, strict=True)
         means = np.array([traces.T @ rest for traces, rest in parts])
         return means[..., :-1], means[..., -1]
 
@@ -257,6 +289,8 @@ class RankOneModel(Model):
         if len(triangle) < len(lengths) or (abs(triangle.diagonal()) <= 1e-11 * lengths).any():
             return super().whitened(say)  # dependent features: A is singular in any coordinates
         basis = np.linalg.inv(triangle)
-        white = terms.features @ basis
-        terms = terms._replace(features=white, directions=white)
-        return RankOneModel(self.chain, terms, self.own_samples), basis
+        return self._in_basis(basis), basis
+
+    def _in_basis(self, basis: Floats) -> Model:
+        features = self.terms.features @ basis
+        return replace(self, terms=self.terms._replace(features=features, directions=features))

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from pathlib import Path
 
 from pushsa.errors import InputError
@@ -36,7 +37,8 @@ class Problem(ABC):
     def source(self, seed: int, replicas: int) -> Source: ...
 
     @abstractmethod
-    def drifts(self, gain: Floats | None) -> Drifts: ...
+    def drifts(self, gains: list[Floats]) -> Drifts:
+        """Multiplied by each of these in turn."""
 
     def mean(self, say: Floats) -> tuple[Floats, Floats] | None:
         """A and b, if they are known."""
@@ -66,8 +68,8 @@ class FiniteProblem(Problem):
         agents = self.agents if self.own_samples else None
         return Walk(chain.moves(), chain.starts, seed, replicas, agents)
 
-    def drifts(self, gain: Floats | None) -> Terms:
-        return self.model.terms if gain is None else self.model.terms.with_gain(gain)
+    def drifts(self, gains: list[Floats]) -> Terms:
+        return reduce(lambda terms, gain: terms.with_gain(gain), gains, self.model.terms)
 
     def mean(self, say: Floats) -> tuple[Floats, Floats]:
         return self.model.mean(say)

@@ -5,7 +5,8 @@ share it.
 """
 
 from collections.abc import Iterator
-from itertools import repeat
+from functools import reduce
+from itertools import pairwise, repeat
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -38,6 +39,11 @@ def apply_gain(vectors: Floats, gain: Floats) -> Floats:
     return scaled.reshape(vectors.shape)
 
 
+def product(gains: list[Floats]) -> Floats | None:
+    """The one matrix that does what these do in turn."""
+    return reduce(lambda first, then: then @ first, gains) if gains else None
+
+
 class DenseTerms(NamedTuple):
     matrices: Floats  # (1 or agents, samples, K, K)
     offsets: Floats  # (1 or agents, samples, K)
@@ -45,6 +51,10 @@ class DenseTerms(NamedTuple):
     def with_gain(self, gain: Floats) -> "DenseTerms":
         matrices = apply_gain(self.matrices.swapaxes(2, 3), gain).swapaxes(2, 3)
         return DenseTerms(np.ascontiguousarray(matrices), apply_gain(self.offsets, gain))
+
+    def own_matrices(self, law: Floats, owner: Integers | None) -> Floats:
+        """Each agent's mean A."""
+        return einsum("x,nxkl->nkl", law, self.matrices)
 
     def drift(self, agent: int, replicas: int) -> Drift:
         return DenseDrift(own(self.matrices, agent), own(self.offsets, agent))
@@ -82,12 +92,19 @@ class RankOneTerms(NamedTuple):
     offsets: Floats  # the rewards, (1 or agents, samples)
 
     def with_gain(self, gain: Floats) -> "RankOneTerms":
-        return self._replace(directions=apply_gain(self.features, gain))
+        return self._replace(directions=apply_gain(self.directions, gain))
 
     def slopes(self) -> Floats:
         """d(x), by sample, such that A(x) = z d(x)ᵀ."""
         slopes: Floats = self.discount[:, None] * self.features[self.there]
         return slopes - self.features[self.here]
+
+    def own_matrices(self, law: Floats, owner: Integers | None) -> Floats:
+        """Each agent's mean A, where each owns a stretch of the samples and has no trace."""
+        assert owner is not None
+        directions, slopes = law[:, None] * self.directions[self.here], self.slopes()
+        cuts = pairwise(np.searchsorted(owner, np.arange(owner[-1] + 2)))
+        return np.array([einsum("xk,xl->kl", directions[a:b], slopes[a:b]) for a, b in cuts])
 
     def drift(self, agent: int, replicas: int) -> Drift:
         return RankOneDrift(self, own(self.offsets, agent), replicas)

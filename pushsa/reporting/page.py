@@ -64,7 +64,7 @@ def run_document(folder: Path, budget_s: float | None) -> Document:
 
 
 def _document(folder: Path, result: Result, references: refs.References, *more: str) -> Document:
-    summary, columns = result.summary, wording.answer_columns(result.summary)
+    summary, table = result.summary, wording.answer_table(result.summary)
     text = (folder / "experiment.toml").read_text(encoding="utf-8")
     text = text if len(text) <= _MAX_LISTING else f"{text[:_MAX_LISTING]}\n…"
     faults = [each.note for each in references.values() if each.note.startswith(refs.FAULT)]
@@ -76,7 +76,7 @@ def _document(folder: Path, result: Result, references: refs.References, *more: 
             Section("The network", list(structure_figures(result, references))),
             Section("The run", facts=_facts(summary), listing=text),
         ]
-    answer = Section("The answer", table={"entry": summary["names"], **columns} if columns else {})
+    answer = Section("The answer", table=table if len(table) > 1 else {})
     return Document(
         title=summary["name"],
         answer=wording.verdict(summary),

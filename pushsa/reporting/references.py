@@ -46,11 +46,15 @@ def only_note(note: str) -> Reference:
 
 
 def keep_references(folder: Path, references: References) -> None:
-    disk.write_json(folder / "references.json", references, durable=False)
+    disk.write_json(folder / "references.json", references | {disk.CHECKSUM: None}, durable=False)
 
 
 def kept_references(folder: Path) -> References:
-    kept = disk.read_json(folder / "references.json") or {}
+    try:
+        kept = disk.read_json(folder / "references.json") or {}
+    except disk.DamageError:
+        return {}  # all of it can be worked out again
+    kept.pop(disk.CHECKSUM, None)
     return {
         name: Reference(np.array(x, float), np.array(y, float), note)
         for name, (x, y, note) in kept.items()

@@ -20,8 +20,8 @@ class Traffic(NamedTuple):
 
 def traffic(setting: Setting, rounds: int) -> Traffic:
     talks = -(-rounds // setting.network.every)
-    if isinstance(setting.talking, CyclicSchedule):
-        graphs, is_exact = setting.talking.period, True
+    if isinstance(arcs := setting.network.talking_schedule("uniform", "column"), CyclicSchedule):
+        graphs, is_exact = arcs.period, True
         periods, rest = divmod(talks, len(graphs.of_round))
         repeats = periods + 1.0 * (np.arange(len(graphs.of_round)) < rest)
     else:

@@ -25,6 +25,7 @@ from pushsa.results.journal import Journal
 from pushsa.results.rounds import burn_in
 from pushsa.results.summary import BEGINNING_MARK, FORMAT, read_summary
 from pushsa.results.writer import RunWriter
+from pushsa.theory.standard_errors import robust_standard_errors
 
 _FIRST_FILES = ("experiment.toml", "inputs")
 
@@ -80,6 +81,8 @@ def begin(plan: Plan, folder: Path, on: str) -> None:
         "reason": "",
         "rounds": 0,
         **dict.fromkeys(("estimate", "interval", "mse", "disagreement")),
+        "samples": 0,
+        "cut_off": [],
         **description(plan),
         "on": on,
         "seconds": 0.0,
@@ -103,7 +106,7 @@ def amend(plan: Plan, folder: Path, on: str) -> None:
         Journal(folder).add_checksums()
     save_experiment(plan.experiment, folder)
     changes = {"format": FORMAT, "on": on, "no_interval": plan.interval_caveat, disk.CHECKSUM: None}
-    disk.write_json(folder / "summary.json", summary | changes)
+    disk.write_json(folder / "summary.json", description(plan) | summary | changes)
 
 
 def require_same_inputs(folder: Path, experiment: Experiment) -> None:
@@ -135,7 +138,9 @@ def description(plan: Plan) -> dict[str, Any]:
     setting = plan.setting
     return {
         "name": setting.experiment.name,
+        "problem": setting.experiment.problem.kind,
         "names": setting.problem.names,
+        "standard_error": robust_standard_errors(setting),
         "limit": setting.limit,
         "average_limit": setting.average_limit,
         "no_interval": plan.interval_caveat,
@@ -163,7 +168,7 @@ def writer_for(plan: Plan, folder: Path) -> RunWriter:
         limit=setting.limit,
         say=np.array(setting.say),
         burn_in=None if plan.averaging == "none" else burn_in(experiment.rounds),
-        with_interval=not plan.interval_caveat,
+        interval_steps=None if plan.interval_caveat else plan.steps,
         state_rounds=frozenset(plan.records[::-stride]),
         max_state_bytes=max_bytes,
         blow_up_size=plan.blow_up_size(),

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pushsa.algorithms import Steps
 from pushsa.results import estimate
 from pushsa.results.journal import METRICS, Entry
 from pushsa_agent.arrays import State
@@ -25,9 +26,12 @@ class Outputs(NamedTuple):
 
 
 def outputs(
-    entries: Iterable[Entry], burn_in: int | None, with_interval: bool, max_bytes: float
+    entries: Iterable[Entry], burn_in: int | None, steps: Steps | None, max_bytes: float
 ) -> Outputs | None:
-    """`burn_in` is None for the last estimate. Gives None if no state is recorded yet."""
+    """`burn_in` is None for the last estimate, and `steps` for no interval.
+
+    Gives None if no state is recorded yet.
+    """
     kept: list[Entry] = []
     sums, replica_mse, last = [], [], None
     for last in entries:
@@ -48,9 +52,10 @@ def outputs(
     if len(sums) > 1:
         rounds, totals = (np.array(column, float) for column in zip(*sums, strict=True))
         answer = estimate.averaged_estimate(rounds, totals)
-        if with_interval:
+        if steps:
             intervals = estimate.interval(rounds, totals)
-            overall = estimate.interval(rounds, totals.mean(axis=1))
+            between = steps.at((rounds[1:] + rounds[:-1]) / 2)
+            overall = estimate.pooled_interval(rounds, totals, between)
     states: State = {
         "round": np.array([entry.round for entry in kept]),
         "theta": np.array([entry.theta for entry in kept]),
@@ -61,6 +66,7 @@ def outputs(
     }
     summary = {
         "rounds": last.round,
+        "samples": last.round,
         "seconds": last.metrics[4],
         "estimate": answer.mean(axis=0),
         "interval": overall,

@@ -34,7 +34,7 @@ class Result:
     folder: Path | None  # None if the run was given no folder to keep
 
     def _array(self, key: str) -> Floats | None:
-        return None if self.summary[key] is None else np.array(self.summary[key], float)
+        return None if self.summary.get(key) is None else np.array(self.summary[key], float)
 
     @property
     def estimate(self) -> Floats | None:
@@ -45,6 +45,11 @@ class Result:
     def interval(self) -> Floats | None:
         """95% limits, shaped (K, 2). If None, summary["no_interval"] says why."""
         return self._array("interval")
+
+    @property
+    def standard_error(self) -> Floats | None:
+        """A regression's robust (HC0) standard errors. `interval` is the solver's error alone."""
+        return self._array("standard_error")
 
     @property
     def limit(self) -> Floats | None:
@@ -68,8 +73,8 @@ class Result:
         """One row for each entry of θ."""
         import pandas as pd
 
-        columns = wording.answer_columns(self.summary)
-        return pd.DataFrame(columns, index=pd.Index(self.summary["names"], name="entry"))
+        columns = wording.answer_table(self.summary)
+        return pd.DataFrame(columns).set_index(next(iter(columns)))
 
     def plot(self, ax: "Axes | None" = None, label: str | None = None) -> "Axes":
         """The error against the round, on log-log axes; where θ* is unknown, the disagreement."""
@@ -113,7 +118,7 @@ def _so_far(folder: Path, summary: dict[str, Any]) -> tuple[dict[str, Any], Stat
     """summary.json and states.npz are written when a run ends; until then, the journal has it."""
     if not disk.is_locked(folder):
         summary = summary | {"status": "failed", "reason": "No process is running it."}
-    found = outputs(Journal(folder).entries(), None, False, _MAX_LIVE_STATE_BYTES)
+    found = outputs(Journal(folder).entries(), None, None, _MAX_LIVE_STATE_BYTES)
     return (summary | disk.plain(found.summary), found.states) if found else (summary, {})
 
 

@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from pushsa.errors import listing
+from pushsa.results.estimate import NORMAL_QUANTILE
+
 Summary = dict[str, Any]
 
 _MAX_SPELLED_OUT = 4  # entries of θ
@@ -47,10 +50,30 @@ def limits_differ(summary: Summary) -> bool:
     return not np.allclose(limit, average, rtol=0, atol=1e-9 * np.abs([limit, average]).max())
 
 
-def answer_columns(summary: Summary) -> dict[str, list[float]]:
-    columns = {"estimate": summary["estimate"]}
-    if summary["interval"]:
-        columns["95% from"], columns["95% to"] = np.array(summary["interval"], float).T.tolist()
+def answer_table(summary: Summary) -> dict[str, list[Any]]:
+    """The names of θ's entries, and then the figures."""
+    heading = "coefficient" if _is_regression(summary) else "entry"
+    return {heading: summary["names"], **_answer_columns(summary)}
+
+
+def _is_regression(summary: Summary) -> bool:
+    return summary.get("problem") == "regression"
+
+
+def _answer_columns(summary: Summary) -> dict[str, list[float]]:
+    estimate, interval = summary["estimate"], summary["interval"]
+    columns = {"estimate": estimate}
+    if not _is_regression(summary):
+        if interval:
+            columns["95% from"], columns["95% to"] = np.array(interval, float).T.tolist()
+    elif estimate:
+        if errors := summary["standard_error"]:
+            # The estimate is not quite least squares, and the interval must make up for that.
+            half = NORMAL_QUANTILE * np.hypot(errors, np.subtract(estimate, summary["limit"]))
+            columns["robust s.e."] = errors
+            columns["95% from"], columns["95% to"] = np.add(estimate, [-half, half]).tolist()
+        if interval:
+            columns["solver's error"] = abs(np.transpose(interval) - estimate).max(axis=0).tolist()
     columns["θ*"] = summary["limit"]
     if limits_differ(summary):
         columns["plain average"] = summary["average_limit"]
@@ -99,8 +122,28 @@ def caveats(summary: Summary) -> list[str]:
         )
     if ":" in summary["algorithm"] and summary["limit"] is not None:
         said.append("θ* is the limit that these weights imply; your rule may have another.")
-    if summary["status"] == "finished" and summary["no_interval"]:
-        said.append(f"No 95% interval: {summary['no_interval']}.")
+    if summary["status"] == "finished":
+        said += _on_intervals(summary)
+    if cut_off := summary.get("cut_off"):
+        said.append(
+            f"Cut off from the rest when the run ended: {listing(map(agent, cut_off))}. The "
+            "estimate still counts every agent's data, but the agents' own θ do not."
+        )
     if summary["recoveries"]:
         said.append(f"It went back to a checkpoint {counted(summary['recoveries'], 'time')}.")
     return said
+
+
+def _on_intervals(summary: Summary) -> list[str]:
+    reason = summary["no_interval"]
+    if not _is_regression(summary):
+        return [f"No 95% interval: {reason}."] if reason else []
+    confidence = "The 95% limits are a confidence interval, from robust (HC0) standard errors."
+    solver = (
+        "The solver's error is how far the estimate may be from least squares (θ*), with 95% "
+        "confidence. More rounds shrink it."
+    )
+    return [
+        confidence if summary["standard_error"] else "Standard errors need the targets' rows.",
+        f"No 95% interval for the solver's error: {reason}." if reason else solver,
+    ]

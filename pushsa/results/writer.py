@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from pushsa.algorithms import Steps
 from pushsa.results import disk
 from pushsa.results.journal import Entry, Journal
 from pushsa.results.outputs import CSV_HEADER, csv_row, outputs
-from pushsa_agent.arrays import Floats
+from pushsa_agent.arrays import Floats, State
 from pushsa_agent.learner import CEILING, DivergenceError, Reading
 from pushsa_agent.members import role_of
 from pushsa_agent.messages import Identity, Outcome, Overview
@@ -28,7 +29,7 @@ class RunWriter:
     limit: Floats | None
     say: Floats
     burn_in: int | None  # None where the estimate is the last state
-    with_interval: bool
+    interval_steps: Steps | None  # None where no interval can be trusted
     state_rounds: frozenset[int]  # where every agent's θ is kept
     max_state_bytes: float
     blow_up_size: float
@@ -43,8 +44,13 @@ class RunWriter:
         summary: dict[str, Any] = disk.read_json(self.folder / "summary.json")
         return summary
 
-    def _update(self, **changes: Any) -> None:
-        disk.write_json(self.folder / "summary.json", self.summary() | changes)
+    def update(self, **changes: Any) -> None:
+        summary = self.summary() | changes
+        disk.write_json(self.folder / "summary.json", summary | {"samples": summary["rounds"]})
+
+    def ledgers(self) -> list[State]:
+        """On lossy links, each agent's at the last checkpoint."""
+        return self._journal.saved().checkpoint.links
 
     def is_finished(self) -> bool:
         summary = self.summary()
@@ -56,7 +62,7 @@ class RunWriter:
         digests = {str(each.member): each.data_digest for each in members if each.data_digest}
         digests |= summary["private_data"]
         is_recovery = summary["epoch"] > 0 and summary["status"] != "finished"
-        self._update(
+        self.update(
             status="running",
             reason="",
             rounds=saved.checkpoint.round,
@@ -118,8 +124,8 @@ class RunWriter:
             (self.folder / name).unlink(missing_ok=True)
         status = {"left": "interrupted", "refused": "failed"}.get(outcome.status, outcome.status)
         saved, entries = self._journal.saved(), self._journal.entries()
-        with_interval = self.with_interval and status == "finished"
-        results = outputs(entries, self.burn_in, with_interval, self.max_state_bytes)
+        steps = self.interval_steps if status == "finished" else None
+        results = outputs(entries, self.burn_in, steps, self.max_state_bytes)
         changes: dict[str, Any] = {"rounds": saved.checkpoint.round, "seconds": saved.seconds}
         if results:
             with disk.replacing(self.folder / "states.npz") as file:
@@ -128,4 +134,4 @@ class RunWriter:
             changes = results.summary | (changes if is_later else {})
         self._rewrite_metrics()
         answer = {"estimate": None} if status == "diverged" else {}
-        self._update(**changes | answer, status=status, reason=outcome.reason)
+        self.update(**changes | answer, status=status, reason=outcome.reason)

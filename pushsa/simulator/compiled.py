@@ -23,7 +23,12 @@ _RULES: dict[type[Rule], int] = {
     KushnerYin: kernels.KUSHNER_YIN,
     PushSA: kernels.PUSH_SA,
 }
-_SUMS = {"none": kernels.NO_SUM, "plain": kernels.PLAIN_SUM, "corrected": kernels.CORRECTED_SUM}
+_SUMS = {
+    "none": kernels.NO_SUM,
+    "plain": kernels.PLAIN_SUM,
+    "corrected": kernels.CORRECTED_SUM,
+    "centred": kernels.CENTRED_SUM,
+}
 # Handing work to another thread costs about as much as this many agent-rounds.
 _WORTH_A_THREAD = 20_000
 # Threads that share a round meet twice in it, which pays only if each has this many agents.
@@ -61,7 +66,7 @@ class CompiledEngine:
     def __init__(
         self, learners: Learners, terms: Terms, checkpoint: Checkpoint, crew: Crew
     ) -> None:
-        self._crew = crew
+        self._crew, self._centring = crew, learners.centring
         self._tables = tables = _tables(terms)
         self._rule = _RULES[type(learners.rule)]
         self._work = partial(
@@ -69,7 +74,7 @@ class CompiledEngine:
         )
         replicas, agents, width = learners.replicas, len(learners.scales), tables.width
         self._shape = replicas, agents, width
-        sizes = agents * width, agents, *[agents * width] * 3, agents
+        sizes = agents * width, agents, *[agents * width] * 4, agents
         self._arrays = arrays = kernels.Replica._make(
             [*(_aligned((replicas, size)) for size in sizes), np.empty(0), 0]
         )
@@ -114,10 +119,14 @@ class CompiledEngine:
         arrays = self._arrays
         theta, weight = self._view(arrays.state), arrays.weight[0]
         theta = theta / weight[:, None, None] if self._pushes else theta
-        return Reading(theta, weight, self._view(arrays.total))
+        total = self._view(arrays.total)
+        if self._centring is not None:
+            total = total + self._centring(self._view(arrays.theta_total))
+        return Reading(theta, weight, total)
 
     def checkpoint(self, round: int, source: State) -> Checkpoint:
         names = ["state", "total", "trace"][: 2 + self._tables.has_trace]
+        names += [] if self._centring is None else ["theta_total"]
         learners = {name: self._view(getattr(self._arrays, name)).copy() for name in names}
         if self._pushes:
             learners["state"] = np.dstack([learners["state"], self._arrays.weight.T])

@@ -16,7 +16,7 @@ from pushsa.simulator.lanes import LANES, load, multiply_add, spread, store, tot
 from pushsa_agent.arrays import Floats, Integers
 
 CONSENSUS, KUSHNER_YIN, PUSH_SA = range(3)
-NO_SUM, PLAIN_SUM, CORRECTED_SUM = range(3)
+NO_SUM, PLAIN_SUM, CORRECTED_SUM, CENTRED_SUM = range(4)
 COLUMNS_AT_ONCE = 4  # a loop of a fixed length is unrolled
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -57,6 +57,7 @@ class Replica(NamedTuple):
     state: Floats
     weight: Floats
     total: Floats
+    theta_total: Floats
     trace: Floats
     spare: Floats
     spare_weight: Floats
@@ -148,7 +149,10 @@ def _step(work: Work, width: int, own: Replica, round: int, first: int, end: int
         step = spread(size * work.scales[np.uintp(agent)])
         for lane in range(0, width, LANES):
             place, drift = agent * width + lane, load(own.drift, lane)
-            if work.summing == CORRECTED_SUM:
+            if work.summing == CENTRED_SUM:
+                theta, so_far = load(at, place), load(own.theta_total, place)
+                store(own.theta_total, place, multiply_add(theta, spread(shrink), so_far))
+            if work.summing >= CORRECTED_SUM:
                 term = multiply_add(load(at, place), spread(shrink), drift)
                 store(own.total, place, multiply_add(term, spread(1.0), load(own.total, place)))
             store(out, place, multiply_add(drift, step, load(base, place)))
@@ -225,7 +229,7 @@ def _run_rounds(work: Work, own: Replica, team: Team, me: int) -> None:
 def run_replicas(work: Work, all: Replica, team: Team, me: int, first: int, end: int) -> None:
     for r in range(first, end):
         own = Replica(
-            all.state[r], all.weight[r], all.total[r], all.trace[r],
+            all.state[r], all.weight[r], all.total[r], all.theta_total[r], all.trace[r],
             all.spare[first], all.spare_weight[first], all.drift, r,
         )  # fmt: skip
         _run_rounds(work, own, team, me)

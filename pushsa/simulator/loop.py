@@ -55,13 +55,16 @@ class _Simulation:
             and not setting.faults
             and isinstance(terms, Terms)
         ):
+            from pushsa.simulator import kernels
             from pushsa.simulator.compiled import CompiledEngine, CompiledWalk, Crew
 
+            self._schedule = setting.schedule(kernels.compiled)
             crew = stack.enter_context(Crew())
             self._new_engine = lambda saved: CompiledEngine(plan.learners, terms, saved, crew)
             if isinstance(self._source, Walk):
                 self._source = CompiledWalk(self._source, crew)
         else:
+            self._schedule = setting.schedule()
             self._new_engine = lambda saved: LockstepEngine(plan.agent_job(), setting.agents, saved)
         self._engine: Engine | None = None
 
@@ -106,19 +109,20 @@ class _Simulation:
             self._store.record(round, reading)
 
     def _save(self, engine: Engine, round: int) -> Checkpoint:
-        checkpoint = engine.checkpoint(round, self._source.save())
+        checkpoint = engine.checkpoint(round, self._source.save() | self._schedule.save(round))
         with writing():
             self._store.save(checkpoint)
         return checkpoint
 
     def _restore(self, saved: Checkpoint) -> Engine:
         self._source.restore(saved.source)
+        self._schedule.restore(saved.round, saved.source)
         self._engine = self._new_engine(saved)
         return self._engine
 
     def _advance(self, engine: Engine, round: int, end: int) -> int:
         samples = self._source.take(end - round)
-        graphs = self._plan.setting.schedule.block(round, len(samples))
+        graphs = self._schedule.block(round, len(samples))
         engine.advance(round, graphs, samples, self._plan.steps(round, len(samples)))
         return round + len(samples)
 
@@ -134,9 +138,7 @@ class _Simulation:
     def _max_block_rounds(self) -> int:
         setting = self._plan.setting
         paths = setting.experiment.replicas * (setting.agents if setting.problem.own_samples else 1)
-        items = max(
-            16, paths * setting.problem.sample_bytes / 4, setting.network.new_arcs_per_round
-        )
+        items = max(16, paths * setting.problem.sample_bytes / 4, setting.new_arcs_per_round)
         if isinstance(self._engine, LockstepEngine):
             items = max(items, setting.agents)
         return max(1, int(_BLOCK_ITEMS / items))

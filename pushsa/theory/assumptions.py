@@ -59,6 +59,11 @@ def connectivity(premises: Premises) -> Verdict:
 
 def weights(premises: Premises) -> Verdict:
     setting = premises.setting
+    if setting.weights == "bounded":
+        return "voids", (
+            "The bounded weights keep every push weight within [0.25, 2]. They shrink towards 0 "
+            "near those ends, so they have no β."
+        )
     text = f"The {setting.weights} weights are at least β = {premises.least_weight:.3g}."
     if not setting.pushes or setting.stranded:
         return "holds", text
@@ -66,9 +71,9 @@ def weights(premises: Premises) -> Verdict:
     text += f" The smallest push weight is {least:.3g}"
     if least >= 0.1:
         return "holds", f"{text}."
-    can_balance = not setting.network.objection("balanced", "column")
-    cure = ' algorithm.weights = "balanced" keeps it at 1.' * can_balance
-    return "holds", f"{text}, and divides that agent's step.{cure}"
+    is_even = not setting.network.objection("balanced", "column")
+    cure = '"balanced" keeps it at 1' if is_even else '"bounded" keeps it at 0.25 or more'
+    return "holds", f"{text}, and divides that agent's step. algorithm.weights = {cure}."
 
 
 def boundedness(premises: Premises) -> Verdict:

@@ -104,6 +104,9 @@ def check(experiment: ExperimentLike, *, overrides: Overrides | None = None) -> 
         plan.records  # noqa: B018 (checks [record])
     except InputError as error:
         problems, plan = [str(error)], None
+    if plan and not problems and plan.averaging != "none" and plan.interval_caveat:
+        caveat = f"There will be no 95% interval: {plan.interval_caveat}."
+        found = replace(found, notes=[*found.notes, caveat])
     return _refused(_with_figures(found, setting, plan), problems)
 
 

@@ -1,30 +1,39 @@
-"""The step for an experiment that gives none, and the rounds that it needs.
+"""The step for an experiment that gives none.
 
 With the gain G = −A⁻¹ the mean matrix is −I, and α_t = c / (t + c t₀) is stable once t₀ covers the
-hardest kick of one sample and the memory of the chain. docs/theory.md gives the reasoning.
+largest ‖G A(x)‖ and the memory of the chain. A larger c forgets the start sooner, and lets in more
+noise. docs/theory.md gives the reasoning.
 """
 
 import math
-from functools import cached_property
+from dataclasses import replace
+from functools import cache, cached_property, partial
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, eigsh
 
 from pushsa.errors import InputError
-from pushsa.experiments.schema import Step
+from pushsa.experiments.schema import Estimator, Step
+from pushsa.networks import flow
 from pushsa.networks.topology import Cycle
+from pushsa.problems.models import DenseModel
+from pushsa.results.rounds import burn_in
 from pushsa.setting import Setting
-from pushsa.theory.heterogeneity import disagreement_bias
+from pushsa.theory.fluctuation import Fluctuation
+from pushsa.theory.heterogeneity import Disagreement, runs_away, start_lags
+from pushsa.theory.noise import Noise
 from pushsa_agent.arrays import Floats
 
-SETTLING = 20  # a run needs this many times t₀
-_SPEEDS = (1, 2, 3, 4)  # the values of c
-_EXPLICIT_DIMENSION = 16
-# An estimate this close, relative to where it started, is near enough even if noise is smaller.
-_NEGLIGIBLE = 1e-4
+_SPEEDS = (1, 1.25, 1.5, 2, 2.5, 3, 4, 6, 8)  # the values of c
+_AS_GOOD = 1.05  # the least c whose error is within this factor of the best is taken
+_ESTIMATE_FIRST = 5  # how much more the estimate's error counts than the agents'
+_DISAGREEMENT_ROUNDS = 1_000
+_SCANNED_ARCS = 200_000
+_ROUNDING = 1e-12
 
 
 class DefaultStep:
+    """Errors are those of θ's entries in the user's own units."""
+
     def __init__(self, setting: Setting) -> None:
         equation = setting.equation
         if equation is None or equation.white_model is None:
@@ -34,132 +43,166 @@ class DefaultStep:
             )
         if equation.white_gain is None:
             raise InputError("A is singular, so there is no default step. Add a [step].")
-        self._setting, self._say = setting, setting.say
-        self._model, self._gain = equation.white_model, equation.white_gain
-        self._limit = self._gain @ equation.white_offset
-        start = np.linalg.solve(equation.basis, setting.initial.mean(axis=0))
-        self._distance = self._limit - start
-
-    def _fluctuation(self, vector: Floats) -> Floats:
-        """B(x) v by sample, where B = I + G A(x) has mean zero."""
-        return vector + self._model.times(self._say, vector) @ self._gain.T
-
-    def _memory_times(self, vector: Floats) -> Floats:
-        """Σ_k E[B₀ᵀ B_k] v, over all lags k."""
-        chain = self._model.chain
-        now = self._fluctuation(vector)
-        weighted = chain.mass(self._say)[:, None] * (now + chain.future(now) + chain.past(now))
-        total: Floats = weighted.sum(axis=0)
-        return total + self._model.transposed_times(self._say, weighted @ self._gain)
+        self.setting, self._model = setting, equation.white_model
+        self._basis, self._gain = equation.basis, equation.basis @ equation.white_gain
+        self._limit = equation.white_gain @ equation.white_offset
+        self._distances = np.linalg.solve(equation.basis, setting.initial.T).T - self._limit
+        self.fluctuation = Fluctuation(self._model, setting.say)
+        is_own = self._model.has_private_matrix
+        self._own_matrices = self.fluctuation.own_matrices(setting.agents) if is_own else None
+        self._lags = cache(partial(start_lags, setting, self._own_matrices, _SPEEDS))
 
     @cached_property
-    def kick(self) -> float:
-        """M, the largest norm of G A(x), at the agent whose step is scaled most."""
-        return self._model.max_matrix_norm(self._gain) * float(self._setting.scales.max())
+    def max_drift_norm(self) -> float:
+        """M, at the agent whose step is scaled most."""
+        return self.fluctuation.largest * float(self.setting.scales.max())
 
-    @cached_property
-    def memory(self) -> float:
-        """κ. A periodic chain has little long-run variance, so its swing within a period counts."""
-        size, chain = len(self._gain), self._model.chain
-        if size <= _EXPLICIT_DIMENSION:
-            kappa = np.linalg.eigvalsh([self._memory_times(axis) for axis in np.eye(size)])[-1]
-        else:
-            operator = LinearOperator((size, size), self._memory_times, dtype=float)
-            start = np.cos(np.arange(size))
-            is_steady = abs(self._memory_times(start)).max() < 1e-9  # Lanczos fails on zero
-            kappa = 0 if is_steady else eigsh(operator, 1, which="LA", tol=1e-3, v0=start)[0][0]
-        if chain.period > 1:
-            swings = (chain.future(self._fluctuation(axis)) ** 2 for axis in np.eye(size))
-            kappa = max(
-                kappa, math.sqrt(sum(chain.mass(self._say) @ s.sum(axis=1) for s in swings))
-            )
-        return float(kappa)
-
-    @cached_property
-    def _weight_delay(self) -> float:
+    def weight_delay(self, rounds: int) -> float:
         """The t₀ that keeps α_t M / y_t at or below 1."""
-        least = self._setting.least_push_weights
-        if isinstance(self._setting.network.topology, Cycle):
-            return self.kick / max(float(least.min()), 1e-300)
+        setting = self.setting
+        least = np.maximum(setting.least_push_weights_within(rounds), 1e-100)
+        if isinstance(setting.network.topology, Cycle) or setting.faults:
+            return self.max_drift_norm / float(least.min())
+        least = self._first_bounded_weights if setting.weights == "bounded" else least
         # A random schedule's rare low weights matter only while the step is still large.
-        rounds = self._setting.network.every * np.arange(len(least))
-        return max(self.kick, float((self.kick / np.maximum(least, 1e-300) - rounds).max()))
+        waited = setting.network.every * np.arange(len(least))
+        return max(self.max_drift_norm, float((self.max_drift_norm / least - waited).max()))
 
     @cached_property
-    def delay(self) -> int:
+    def _first_bounded_weights(self) -> Floats:
+        """On dense graphs they stay far above their floor."""
+        network = self.setting.network
+        talks = min(3 * self.max_drift_norm / network.every, _SCANNED_ARCS / network.arcs_per_round)
+        return flow.least_push_weights(
+            network, self.setting.talking, int(talks + 1) * network.every
+        )
+
+    def delay(self, rounds: int) -> int:
         """t₀, to two digits, so that every machine rounds it alike."""
-        return round_up(max(self._weight_delay, self.memory, 1.0) * (1 - 1e-9))
+        delay = round_up(max(self.weight_delay(rounds), self.fluctuation.memory, 1.0) * (1 - 1e-9))
+        return max(delay, self.network_delay)
 
     @cached_property
-    def _noise(self) -> float:
-        noise = self._model.path_noise(self._say, self._limit)
-        return max(0.0, float(np.trace(self._gain @ noise @ self._gain.T)))
+    def network_delay(self) -> int:
+        """The t₀ at which the network holds agents whose own A would lead them away."""
+        if (matrices := self._own_matrices) is None or not isinstance(self._model, DenseModel):
+            return 0  # a site's own least squares is stable
+        delay = first = round_up(max(self.weight_delay(self.setting.experiment.rounds), 1))
+        while runs_away(self.setting, matrices, 1 / delay):
+            delay = round_up(2 * delay)
+        return 0 if delay == first else 2 * delay
 
     @cached_property
-    def _start_noise(self) -> float:
-        """The long-run variance that the first distance from θ* causes, before it decays."""
-        if self._setting.is_private:
-            return 0.0
-        return max(0.0, float(self._distance @ self._memory_times(self._distance)))
+    def noise(self) -> Noise:
+        """Of the drift at θ*."""
+        return Noise.of_drift(self._model, self.setting.say, self._limit, self._gain)
 
-    def _start_error(self, speed: int, rounds: int) -> float:
-        """What the start adds to the estimate's mean-square error, in units of the least error."""
-        offset, power, span = speed * self.delay, 2 * speed - 1, 0.9 * rounds
-        decay = (offset / (rounds / 10 + offset)) ** power - (offset / (rounds + offset)) ** power
-        error = self._start_noise * offset * decay / power / span**2
-        return error and error / self._least_error(rounds)
-
-    def _least_error(self, rounds: int) -> float:
-        negligible = _NEGLIGIBLE**2 * float(self._distance @ self._distance)
-        return max(self._noise / (0.9 * rounds), negligible, 1e-300)
-
-    def speed(self, rounds: int) -> int:
-        """c = 1, unless the start is so far off, next to the noise, that it must fade faster."""
-        allowed = [c for c in _SPEEDS if rounds >= SETTLING * c * self.delay] or [1]
-        return min(allowed, key=lambda c: max(0.1, self._start_error(c, rounds)))
+    def _noise_at(self, distance: Floats) -> Noise:
+        """What an error of θ adds to that, as A(x) strays from its mean."""
+        terms = self._model.terms
+        unpaid = replace(self._model, terms=terms._replace(offsets=0 * terms.offsets[:1]))
+        return Noise.of_drift(unpaid, self.setting.say, distance, self._gain)
 
     @cached_property
-    def _bias(self) -> float:
-        """The squared bias from disagreement, times rounds², as it falls like 1 / rounds."""
-        if not self._model.has_private_matrix or self._setting.is_private:
-            return 0.0
-        bias = disagreement_bias(self._setting, self._model, self._gain, self._limit)
-        return float(bias @ bias) * self._setting.experiment.rounds**2
+    def _start_noise(self) -> Noise:
+        return self._noise_at(self._distance)
 
-    def bias_ratio(self, rounds: int) -> float:
-        """That bias, in standard errors."""
-        return math.sqrt(self._bias / rounds**2 / self._least_error(rounds))
+    @cached_property
+    def _feedback(self) -> Floats:
+        """The variance that the error which noise causes in one round would add."""
+        return self._noise_at(self.noise.typical(np.linalg.inv(self._basis).astype(float))).variance
 
-    def shortfall(self, rounds: int) -> str:
-        """Why so many rounds are too few, if they are."""
-        if rounds < SETTLING * self.delay:
-            least = self._setting.least_push_weights.min()
-            if self.memory > self._weight_delay:
-                return f"the chain mixes slowly (κ = {self.memory:.3g})"
-            if least < 0.1:
-                return f"a push weight falls to {least:.2g}, which multiplies that agent's step"
-            return f"one sample can move θ {self.kick:.3g} times as hard as the mean does"
-        if self._start_error(self.speed(rounds), rounds) > 3:
-            return "θ starts very far from θ*, next to the noise (`problem.initial` can help)"
-        if self.bias_ratio(rounds) > 2:
-            return "the agents' own A differ, and this network is slow to even them out"
-        return ""
+    @cached_property
+    def _distance(self) -> Floats:
+        """From θ*, of the agent that starts farthest."""
+        farthest: Floats = self._distances[np.linalg.norm(self._distances, axis=1).argmax()]
+        return farthest
 
-    def rounds_needed(self) -> int:
-        rounds = max(self._setting.experiment.rounds, round_up(SETTLING * self.delay))
-        while self.shortfall(rounds):
-            rounds = round_up(1.1 * rounds)
-        return rounds
+    @cached_property
+    def size(self) -> Floats:
+        """A size for each entry, against which an error can be called small."""
+        length = np.linalg.norm(self._limit) or np.linalg.norm(self._distance) or 1.0
+        sizes: Floats = length * np.linalg.norm(self._basis, axis=1)
+        return sizes
 
-    def step(self) -> Step:
-        speed = self.speed(self._setting.experiment.rounds)
-        # The averaged estimate would bypass a user's rule, whose own answer is the point.
+    def least_error(self, rounds: int) -> Floats:
+        """The efficient mean-square error or, with no noise, that of rounding."""
+        noise = self.noise
+        variance = noise.sample_variance if self._model.chain.is_fixed else noise.variance
+        return variance / rounds + (_ROUNDING * self.size) ** 2
+
+    def _growth(self, speed: float, offset: float, at: Floats) -> Floats:
+        """By how much the fluctuation of A(x) can have raised the square of the first distance.
+
+        On average the exponent has c². A large c stays near the limit of stability for long, and
+        some paths then grow far more than the average does.
+        """
+        memory = self.fluctuation.memory
+        if self._own_matrices is not None and isinstance(self._model, DenseModel):
+            memory *= math.sqrt(self.setting.agents)  # each own A strays more than the mean
+        growth: Floats = np.exp(memory * speed**2.5 * (1 / offset - 1 / (at + offset)))
+        return growth
+
+    def _left(self, speed: float, rounds: int, at: Floats) -> Floats:
+        """What the mean drift leaves of that square."""
+        delay = self.delay(rounds)
+        return self._lags(delay)[speed] * (speed * delay / (at + speed * delay)) ** (2 * speed)
+
+    def excess_error(self, speed: float, rounds: int) -> tuple[Floats, Floats]:
+        """What the start adds to the estimate's mean-square error, and what θ's own noise adds."""
+        first, noise = burn_in(rounds), self._start_noise
+        at, count = np.geomspace(first + 1, rounds + 1, 64), rounds - first
+        left = self._left(speed, rounds, at) * self._growth(speed, speed * self.delay(rounds), at)
+        start = noise.variance * np.trapezoid(left, at) + noise.carry_over * left[0]
+        # The mean step is c log 10 / count. The second term is for the bias, at its largest.
+        spread = speed**2 * (math.log(10) / (2 * speed - 1) + (math.log(10) / 2) ** 2)
+        return start / count**2, spread * self._feedback / count**2
+
+    def _start_in_agents(self, speed: float, rounds: int) -> float:
+        """What the start adds to the agents' mean-square error at the end."""
+        end, memory = np.array(rounds, float), self.fluctuation.memory
+        growth = self._growth(speed, speed * self.delay(rounds), end)
+        scatter = self._start_noise.variance.sum() * (growth - 1) / max(memory, 1e-9)
+        error = ((self._basis @ self._distance) ** 2).sum() + scatter
+        return float(self._left(speed, rounds, end) * error)
+
+    @cached_property
+    def _disagreement(self) -> Floats:
+        return Disagreement.of(self.setting, _DISAGREEMENT_ROUNDS).mean_square
+
+    def _best_speed(self, rounds: int, disagreement: Floats) -> float:
+        least, apart = self.least_error(rounds), disagreement / rounds**2
+
+        def error(c: float) -> float:
+            """The agents' and the estimate's, each over the least that it could be."""
+            own = c**2 * (least / (2 * c - 1) + apart).sum() + self._start_in_agents(c, rounds)
+            excess = np.sum(self.excess_error(c, rounds), axis=0) / (least + apart / rounds)
+            return float(own / (least + apart).sum() + _ESTIMATE_FIRST * excess.max())
+
+        with np.errstate(over="ignore", invalid="ignore"):
+            errors = {c: float(np.nan_to_num(error(c), nan=np.inf)) for c in _SPEEDS}
+        return next(c for c in _SPEEDS if errors[c] <= _AS_GOOD * min(errors.values()))
+
+    def speed(self, rounds: int) -> float:
+        if self.setting.is_private:
+            return 2  # the start may be far off, and this costs a third more variance if it is not
+        if self.setting.stranded or self.delay(rounds) > rounds:
+            return 1  # such a run is refused
+        # Disagreement only speaks for a smaller c, so it is often not worth working out.
+        if self._best_speed(rounds, np.zeros(1)) == 1:
+            return 1
+        return self._best_speed(rounds, self._disagreement)
+
+    def step(self, rounds: int) -> Step:
+        speed = self.speed(rounds)
+        average: Estimator = "average" if self._own_matrices is None else "centred"
         return Step(
             size=speed,
             power=1,
-            offset=speed * self.delay,
+            offset=speed * self.delay(rounds),
             gain="newton",
-            estimator="average" if self._setting.has_builtin_rule else "last",
+            # The averaged estimate would bypass a user's rule, whose own answer is the point.
+            estimator=average if self.setting.has_builtin_rule else "last",
         )
 
 

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from pushsa.markov import reachable
 from pushsa.plan import Plan
 from pushsa.problems.chain import Chain
 from pushsa.problems.models import Factors, Model
@@ -25,14 +24,10 @@ _CHUNK_VALUES = 2_000_000
 _VECTOR_S, _SCALAR_S, _ROUND_S, _NEW_ARC_S = 1.5e-10, 9e-10, 2e-7, 1.5e-7
 
 
-def visited_nodes(chain: Chain) -> Integers:
-    return np.flatnonzero(reachable(chain.emission @ chain.arrival(), chain.starts))
-
-
 def is_iid(chain: Chain) -> bool:
     if chain.emission.shape[0] == len(chain.starts):
         return True
-    rows = chain.emission[visited_nodes(chain)]
+    rows = chain.emission[chain.visited]
     if chain.owner is not None or np.ptp(np.diff(rows.indptr)):
         return False
     return bool(abs(rows - rows[np.zeros(rows.shape[0], int)]).max() < 1e-14)
@@ -41,11 +36,9 @@ def is_iid(chain: Chain) -> bool:
 def has_fixed_path(setting: Setting) -> bool:
     """Whether the samples are the same in every run."""
     problem = setting.problem
-    if not isinstance(problem, FiniteProblem):
-        return False
-    chain = problem.model.chain
-    choices = np.diff(chain.emission.indptr)[visited_nodes(chain)]
-    return problem.replay is not None or bool(choices.max() == 1)
+    return isinstance(problem, FiniteProblem) and (
+        problem.replay is not None or problem.model.chain.is_fixed
+    )
 
 
 def why_not_jump_linear(setting: Setting) -> str:
@@ -81,7 +74,7 @@ class Dynamics:
         self.agents, self.dimension = plan.setting.agents, plan.setting.dimension
         self.size = self.agents * self.dimension + 1
         self.is_iid = is_iid(self._model.chain)
-        self._nodes = np.zeros(1, int) if self.is_iid else visited_nodes(self._model.chain)
+        self._nodes = np.zeros(1, int) if self.is_iid else self._model.chain.visited
 
     @cached_property
     def _factors(self) -> Factors:
@@ -114,7 +107,8 @@ class Dynamics:
         scalars = (mixings + len(self._nodes)) * area / 2 + noise
         scalars += samples * pulses**2 * (reads + spreads + 2)
         each = _VECTOR_S * vectors + _SCALAR_S * scalars + _ROUND_S
-        return float(_SCALAR_S * setup + rounds * (each + _NEW_ARC_S * network.new_arcs_per_round))
+        each += _NEW_ARC_S * self.plan.setting.new_arcs_per_round
+        return float(_SCALAR_S * setup + rounds * each)
 
     def law(self, *, at_start: bool) -> Floats:
         """Of the node."""

@@ -51,9 +51,23 @@ class Equation:
     def newton_gain(self) -> Floats | None:
         return None if self.white_gain is None else self.basis @ self.white_gain @ self.basis.T
 
+    @property
+    def newton_factors(self) -> list[Floats]:
+        """Applied in turn, they lose half as many digits to large features as their product."""
+        assert self.white_gain is not None
+        if np.array_equal(self.basis, np.eye(len(self.basis))):
+            return [self.white_gain]
+        return [self.basis.T, self.basis @ self.white_gain]
+
     @cached_property
     def solution(self) -> Floats | None:
         return None if self.white_gain is None else self.basis @ self.white_gain @ self.white_offset
+
+    @property
+    def rounding(self) -> float:
+        """The relative error that features of nearly one direction leave in θ*."""
+        lengths = np.linalg.norm(np.linalg.inv(self.basis), axis=0)
+        return float(np.finfo(float).eps * abs(lengths[:, None] * self.basis).max())
 
     def margin(self, gain: Floats | None = None) -> float:
         """How far left of the imaginary axis the eigenvalues of A, or of G A, all lie."""

@@ -11,7 +11,7 @@ import numpy as np
 from pushsa.columns import table
 from pushsa.errors import InputError, blaming
 from pushsa.experiments.loading import ExperimentLike, Overrides, load_experiment
-from pushsa.networks.topology import Cycle
+from pushsa.networks.schedules import CyclicSchedule
 from pushsa.plan import Plan, plan_for
 from pushsa.setting import Setting
 from pushsa.theory.dynamics import Dynamics, has_fixed_path, why_not_jump_linear
@@ -198,8 +198,8 @@ def _with_steady_state(found: Forecast, plan: Plan, dynamics: Dynamics | None) -
     steady, notes = steady_state(Recursion(dynamics), _STEADY_S), [*found.notes]
     if steady.stable is None or (steady.stable and steady.largest_stable_step is None):
         notes.append("The rest of the long-run analysis would take too long.")
-    if steady.stable is not None and not isinstance(plan.setting.network.topology, Cycle):
-        notes.append("These long-run figures are estimates: they repeat the first graphs drawn.")
+    if steady.stable is not None and not isinstance(plan.setting.talking, CyclicSchedule):
+        notes.append("These long-run figures are estimates: they repeat a stretch of the weights.")
     return replace(found, **asdict(steady), notes=notes)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pushsa.problems.models import Model
-from pushsa.theory.dynamics import is_iid, visited_nodes
+from pushsa.theory.dynamics import is_iid
 from pushsa_agent.arrays import Floats
 
 MAX_NODES = 1_000
@@ -20,7 +20,7 @@ class MixingTime:
 
     def __init__(self, model: Model, gain: Floats) -> None:
         self._model, self._gain = model, gain
-        self._is_iid, self._nodes = is_iid(model.chain), visited_nodes(model.chain)
+        self._is_iid, self._nodes = is_iid(model.chain), model.chain.visited
         samples, size = len(model.chain.successor), model.dimension
         values = len(model.terms.offsets) * size + size**2
         # Past this size, the distance in total variation stands in, and τ is an upper bound.
@@ -30,7 +30,7 @@ class MixingTime:
     @staticmethod
     def can_follow(model: Model) -> bool:
         chain = model.chain
-        return is_iid(chain) or (chain.period == 1 and len(visited_nodes(chain)) <= MAX_NODES)
+        return is_iid(chain) or (chain.period == 1 and len(chain.visited) <= MAX_NODES)
 
     @cached_property
     def _powers(self) -> list[Floats]:

@@ -67,12 +67,12 @@ class Recursion:
     def errors(self, rounds: Iterable[int]) -> Iterator[Error]:
         """At each of these rising rounds, until the error overflows."""
         dynamics, moments, now = self.dynamics, self.start(), 0
-        plan = dynamics.plan
+        plan, schedule = dynamics.plan, dynamics.plan.setting.schedule(kernels.compiled)
         longest = max(1, int(_BLOCK_S / (dynamics.seconds(1) - dynamics.seconds(0))))
         for round in rounds:
             for first in range(now, round, longest):
                 count = min(longest, round - first)
-                graphs = plan.setting.schedule.block(first, count)
+                graphs = schedule.block(first, count)
                 moments = self.advance(moments, graphs, plan.steps(first, count))
             with np.errstate(all="ignore"):
                 error, now = self.error(moments, round), round

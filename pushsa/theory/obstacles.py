@@ -5,19 +5,27 @@ import math
 import numpy as np
 
 from pushsa.errors import listing
+from pushsa.experiments.schema import TD
 from pushsa.networks import flow
 from pushsa.networks.schedules import CyclicSchedule
 from pushsa.setting import Setting
 from pushsa.theory.defaults import DefaultStep
+from pushsa.theory.run_length import RunLength
 
 
 def disconnection(setting: Setting) -> str:
     if not setting.stranded:
         return ""
+    cure = "Add links"
+    if not setting.network.stranded():
+        cure = "Add links that deliver, or take arcs out of `faults.dead_arcs`"
+    elif isinstance(setting.experiment.problem, TD) and setting.experiment.problem.environment:
+        cure += ', or set component = "largest" under [network] and leave `agents` out'
+    else:
+        cure += ', or set component = "largest" under [network] and drop them from the problem'
     return (
         f"The network is not strongly connected, so the agents cannot agree: "
-        f"{listing(setting.stranded)} cannot both reach and be reached by the rest. Add links, or "
-        'set component = "largest" under [network].'
+        f"{listing(setting.stranded)} cannot both reach and be reached by the rest. {cure}."
     )
 
 
@@ -30,7 +38,8 @@ def instability(setting: Setting) -> str:
         if setting.experiment.problem.kind == "regression":
             return (
                 f"A is singular, so not Hurwitz: the columns {names} repeat or depend on each "
-                "other, and least squares has no one answer. Drop one of them."
+                "other, to within rounding, and least squares has no one answer. Drop columns "
+                "until none does."
             )
         growth = -equation.margin()
         also = f", and has an eigenvalue with real part {growth:+.5g}" if growth > 1e-9 else ""
@@ -39,7 +48,7 @@ def instability(setting: Setting) -> str:
             "features, and states that the chain keeps visiting."
         )
     gain_kind = step.gain_kind if step else "none"
-    gain = setting.gain(step) if step and gain_kind == "given" else None
+    gain = setting.gains(step)[0] if step and gain_kind == "given" else None
     if gain_kind == "newton" or equation.is_hurwitz(gain):
         return ""
     return (
@@ -66,13 +75,14 @@ def resonance(setting: Setting) -> str:
     )
 
 
-def too_few_rounds(setting: Setting, default: DefaultStep) -> str:
-    rounds = setting.experiment.rounds
-    if not (reason := default.shortfall(rounds)):
+def too_few_rounds(length: RunLength) -> str:
+    rounds = length.default.setting.experiment.rounds
+    if not (shortfall := length.for_estimate(rounds)):
         return ""
+    advice = ", or ".join(filter(None, [length.advice(shortfall), "give a [step]"]))
     return (
-        f"{rounds:,} rounds are too few for the default step to get near θ*: {reason}. "
-        f"Set rounds = {default.rounds_needed()} or more, or give a [step]."
+        f"{rounds:,} rounds are too few for the default step to get near θ*: {shortfall.reason}. "
+        f"{advice[0].upper()}{advice[1:]}."
     )
 
 
@@ -81,4 +91,4 @@ def objections(setting: Setting) -> list[str]:
     found = [text for check in (disconnection, instability, resonance) if (text := check(setting))]
     if found or setting.experiment.step:
         return found
-    return [text] if (text := too_few_rounds(setting, DefaultStep(setting))) else []
+    return [text] if (text := too_few_rounds(RunLength(DefaultStep(setting)))) else []

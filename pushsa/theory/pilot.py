@@ -58,7 +58,7 @@ def _log_sizes(plan: Plan, gain: Floats, rounds: int) -> Iterator[Floats]:
     source.restore({})
     state = np.zeros((setting.agents, _REPLICAS, 1)) + (setting.initial - limit)[:, None]
     weight, log_scale = np.ones(setting.agents), 0.0
-    moves = each_mixing(setting.schedule, rounds), source.take(rounds), plan.steps(0, rounds)
+    moves = each_mixing(setting.schedule(), rounds), source.take(rounds), plan.steps(0, rounds)
     for mixing, x, step in zip(*moves, strict=True):
         state = state if setting.pushes else mixing.mix(state)
         pulls = np.einsum("prk,npk->npr", slopes[0, x], state) / weight[:, None, None]

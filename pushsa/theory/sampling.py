@@ -51,7 +51,7 @@ def seconds_a_round(plan: Plan, replicas: int) -> float:
     rank = 1 if model is None else model.rank
     vectors = replicas * -(-setting.dimension // 8) * (agents * (3 + rank) + arcs)
     if model and setting.has_builtin_rule and not setting.faults:
-        return 1.2e-9 * vectors + 1e-8 * replicas + 1.5e-7 * setting.network.new_arcs_per_round
+        return 1.2e-9 * vectors + 1e-8 * replicas + 1.5e-7 * setting.new_arcs_per_round
     paths = 0 if model else replicas * (agents if setting.problem.own_samples else 1)
     return 2e-8 * vectors + 3e-5 * agents + 2e-5 * arcs * bool(setting.faults) + 4e-6 * paths
 

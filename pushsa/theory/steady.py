@@ -14,12 +14,14 @@ from scipy import optimize, sparse
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigs, gcrotmk
 
 from pushsa.markov import LongRun
-from pushsa.networks.schedules import CyclicSchedule, mixings
+from pushsa.networks.schedules import mixings
+from pushsa.networks.topology import Cycle
 from pushsa.theory.moments import Moments, Recursion
 from pushsa_agent.arrays import Floats
 
 _DENSE_UNKNOWNS = 300
 _RANDOM_PERIOD = 64  # rounds of a random schedule that stand in for all of it
+_SETTLING_TALKS = 2_000
 _CALL_S = 5e-5
 _UNKNOWN_S = 4e-8  # the solvers' own work, for each unknown and call
 _DOUBLINGS = 60
@@ -59,20 +61,22 @@ class _Period:
     def __init__(self, recursion: Recursion, budget_s: float) -> None:
         self._recursion, dynamics = recursion, recursion.dynamics
         self._setting = setting = dynamics.plan.setting
-        talks = _RANDOM_PERIOD
-        if isinstance(setting.talking, CyclicSchedule):
-            talks = len(setting.talking.period.of_round)
-        self._rounds = talks * setting.network.every
+        topology, every = setting.network.topology, setting.network.every
+        talks = len(topology.order) if isinstance(topology, Cycle) else _RANDOM_PERIOD
+        self._rounds, self._schedule = talks * every, setting.schedule()
+        # Bounded weights follow y, which takes some periods to settle.
+        periods = -(-_SETTLING_TALKS // talks) if setting.weights == "bounded" else 0
+        self._first = periods * self._rounds
         self._law = dynamics.law(at_start=False)
         self._shape = len(self._law), dynamics.size, dynamics.size
         call_s = dynamics.seconds(self._rounds) - dynamics.seconds(0) + _CALL_S
         self._calls_left = int(budget_s / (call_s + _UNKNOWN_S * np.prod(self._shape) / 2))
 
     def _push_weight(self) -> Floats:
-        setting = self._setting
+        setting, every = self._setting, self._setting.network.every
         if not setting.pushes or setting.is_doubly_stochastic:
             return np.ones(setting.agents)
-        cycle = mixings(setting.talking.block(0, self._rounds // setting.network.every))
+        cycle = mixings(setting.talking.block(self._first // every, self._rounds // every))
         matrices = (sparse.csr_array((m.weight, (m.source, m.target))) for m in cycle)
         long_run = LongRun(reduce(lambda product, matrix: product @ matrix, matrices))
         if len(long_run.pins) > 1 or not (law := long_run.law(long_run.pins)).all():
@@ -82,7 +86,7 @@ class _Period:
     def _map(self, step: float) -> Callable[[Floats], Floats]:
         if self._calls_left < 10:
             raise _NoAnswerError
-        graphs, weight = self._setting.schedule.block(0, self._rounds), self._push_weight()
+        graphs, weight = self._schedule.block(self._first, self._rounds), self._push_weight()
         steps = np.full(self._rounds, step)
 
         def apply(second: Floats) -> Floats:
@@ -137,7 +141,7 @@ class _Period:
         )
         moments, total = Moments(second, self._push_weight()), 0.0
         for round in range(self._rounds):
-            graphs = self._setting.schedule.block(round, 1)
+            graphs = self._schedule.block(self._first + round, 1)
             moments = self._recursion.advance(moments, graphs, np.array([step]))
             total += self._recursion.error(moments, round).mse
         return total / self._rounds

@@ -23,7 +23,7 @@ MESSAGES = [
     m.Pulse(),
     m.Open("t", (_IDENTITY,)),
     m.Start(1, 5, _SNAPSHOT, 7471, "a:1", "b:2"),
-    m.Grant(1, 5, 9, True),
+    m.Grant(1, 5, 9, {"push_weights": np.ones(2)}),
     m.Overview(5, 1.5, ("waits",), ""),
     m.Stop(m.Outcome("finished")),
     m.Probe(1),

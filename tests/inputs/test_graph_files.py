@@ -26,7 +26,7 @@ def lake(file, **network):
 
 def arcs_by_round(experiment, rounds=1):
     found = setting(experiment)
-    graphs, names = found.schedule.block(0, rounds), found.network.names
+    graphs, names = found.schedule().block(0, rounds), found.network.names
     arcs = [each for each in zip(*graphs[1:4], strict=True) if each[1] != each[2]]
     return [{(names[a], names[b]) for g, a, b in arcs if g == graph} for graph in graphs.of_round]
 

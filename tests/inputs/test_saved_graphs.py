@@ -196,7 +196,7 @@ def test_too_many_edges_are_refused_before_they_are_split():
 def meeting(file, agents):
     table = pd.DataFrame(np.eye(4), columns=["x", *agents])
     experiment = lake(file) | {"problem": pushsa.regression(table, ["x"], agents)}
-    return arcs_by_round(experiment)[0], setting(experiment).notes[1:]
+    return arcs_by_round(experiment)[0], setting(experiment).notes[:-1]
 
 
 @pytest.mark.parametrize("agents", [["Old  Town", "c", "B"], ["n1", "n2", "n0"]])

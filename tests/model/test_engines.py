@@ -38,20 +38,23 @@ def random_problem(rng, kind, agents, size):
     st.sampled_from(["consensus", "kushner-yin", "push-sa"]),
     st.sampled_from(NETWORKS),
     st.sampled_from(["shared", "independent"]),
-    st.sampled_from([("none", "last"), ("none", "average"), ("newton", "average")]),
+    st.sampled_from(
+        [("none", "last"), ("none", "average"), ("newton", "average"), ("newton", "centred")]
+    ),
     st.sampled_from([1, 3, 8, 11]),
 )
 def test_the_engines_agree_and_take_over_from_each_other(
     seed, kind, algorithm, network, samples, averaging, size
 ):
     rng = np.random.default_rng(seed)
+    is_bounded = algorithm == "push-sa" and seed % 2
     experiment = {
         "rounds": 40,
         "seed": seed,
         "replicas": int(rng.integers(1, 4)),
         "problem": random_problem(rng, kind, int(rng.integers(1, 6)), size) | {"samples": samples},
         "network": network,
-        "algorithm": {"name": algorithm},
+        "algorithm": {"name": algorithm, "weights": "bounded" if is_bounded else "uniform"},
         "step": {"size": 0.002, "gain": averaging[0], "estimator": averaging[1]},
     }
     expected = simulated(experiment, compiled=False).readings[40]
@@ -82,12 +85,15 @@ def test_a_replica_does_not_depend_on_how_many_there_are():
     assert len(np.unique(many.theta[0, :, 0])) == 300
 
 
+@pytest.mark.parametrize("weights", ["uniform", "bounded"])
 @pytest.mark.parametrize("network", NETWORKS)
-def test_blocks_do_not_change_the_schedule_or_the_samples(network):
-    planned = plan(linear(agents=6, network=network, step={"size": 0.1}, replicas=2))
+def test_blocks_do_not_change_the_schedule_or_the_samples(network, weights):
+    keys = {"step": {"size": 0.1}, "replicas": 2, "algorithm": {"weights": weights}}
+    planned = plan(linear(agents=6, network=network, **keys))
+    schedule = planned.setting.schedule()
 
     def rounds(first, count):
-        graphs = planned.setting.schedule.block(first, count)
+        graphs = schedule.block(first, count)
         arcs, bounds = np.column_stack(graphs[2:]), graphs.bounds()
         return [arcs[bounds[g] : bounds[g + 1]].tolist() for g in graphs.of_round]
 

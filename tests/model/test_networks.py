@@ -13,7 +13,9 @@ from tests.support.experiments import linear, setting
 
 
 def matrices(network, agents, rounds=1, **algorithm):
-    graphs = setting(linear(agents, network=network, algorithm=algorithm)).schedule.block(0, rounds)
+    graphs = (
+        setting(linear(agents, network=network, algorithm=algorithm)).schedule().block(0, rounds)
+    )
     distinct = np.zeros((graphs.graph[-1] + 1, agents, agents))
     distinct[graphs.graph, graphs.target, graphs.source] = graphs.weight
     return distinct[graphs.of_round]

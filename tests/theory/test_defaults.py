@@ -5,6 +5,7 @@ import pytest
 
 import pushsa
 from benchmarks import efficiency, robustness
+from benchmarks.families import FAMILIES
 from tests.support import dense
 from tests.support.experiments import linear, setting
 
@@ -21,18 +22,24 @@ def test_the_efficient_covariance_is_the_sum_over_all_lags():
 
 
 @pytest.mark.parametrize(
-    "name", ["FrozenLake, one-way ring of 8", "Boyan λ = 0.5, unbalanced, consensus"]
+    "name",
+    [
+        "FrozenLake, one-way ring of 8",
+        "Boyan λ = 0.5, unbalanced, consensus",
+        "gridworld, random one-way arcs, 0.1",
+        "γ = 0.99, one-way ring of 30",
+    ],
 )
 def test_the_estimate_is_efficient_and_its_intervals_cover(name):
     found = efficiency.measure(efficiency.pairs()[name], replicas=400, rounds=30_000)
     assert 0.8 < found.ratio < 1.3
     assert 0.92 < found.coverage < 0.98
+    assert found.agents_mse < 2 * found.efficient_mse
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_a_random_problem_ends_near_its_limit_or_is_refused(seed):
-    trial = robustness.trial(seed, most_rounds=200_000)
-    assert trial.distance < 6 if trial.distance is not None else trial.rounds_needed > 200_000
+@pytest.mark.parametrize("family", FAMILIES)
+def test_random_problems_end_near_their_limit_at_the_rounds_given_or_asked(family):
+    assert max(robustness.trial(family, seed, replicas=2).distance for seed in range(3)) < 6
 
 
 @pytest.mark.parametrize(

@@ -103,7 +103,9 @@ def test_the_rounds_needed_for_a_target():
 def distance_from_replicas(experiment, **overrides):
     """In standard errors, at the last round and at a tenth of it."""
     forecast = pushsa.forecast(experiment, overrides=overrides)
-    replicas = {"replicas": 2000, "seed": 1, "record.max_megabytes": 1}
+    # An exact forecast is for this seed's graphs; a simulated one must not share its samples.
+    seed = 0 if forecast.method == "exact" else 1
+    replicas = {"replicas": 2000, "seed": seed, "record.max_megabytes": 1}
     errors = pushsa.run(
         experiment, "simulator", overrides=overrides | replicas, skip_checks=True
     ).states["replica_mse"]
