@@ -13,7 +13,7 @@ from pathlib import Path
 import pushsa
 from benchmarks.timing import Lap, heading, medians, row
 from benchmarks.workload import Workload
-from pushsa_coordinator.local import ONE_THREAD
+from pushsa_coordinator.launch.local import ONE_THREAD
 
 ROUNDS = {2: 30_000, 8: 20_000, 32: 6000}  # by the number of agents
 _MPIRUN = [

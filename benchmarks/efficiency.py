@@ -7,8 +7,8 @@ import pandas as pd
 
 import pushsa
 from benchmarks.timing import heading, row
-from pushsa.experiments.loading import load_experiment
-from pushsa.setting import Setting
+from pushsa.analysis.setting import Setting
+from pushsa.inputs.loading import load_experiment
 
 REPLICAS = 1_000
 ROUNDS = 200_000

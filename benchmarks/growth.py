@@ -12,8 +12,8 @@ import numpy as np
 import pushsa
 from benchmarks.timing import heading, row
 from benchmarks.workload import STEP, Workload
-from pushsa.experiments.schema import Dialect
-from pushsa.readers.tables import read_table
+from pushsa.inputs.schema import Dialect
+from pushsa_agent.readers.tables import read_table
 
 # Records and kept states have limits of their own, which would hide the growth.
 _FEW_RECORDS = {"points": 10, "max_megabytes": 1}

@@ -9,8 +9,8 @@ from functools import partial
 from benchmarks.cluster import on_processes
 from benchmarks.timing import heading, medians, row
 from benchmarks.workload import Workload
-from pushsa import examples
-from pushsa.experiments.schema import Cluster
+from pushsa.inputs import examples
+from pushsa.inputs.schema import Cluster
 
 _CHECKPOINT_S = Cluster().checkpoint_s
 

@@ -9,7 +9,7 @@ import pushsa
 from benchmarks.efficiency import coverage_of
 from benchmarks.families import FAMILIES, random_experiment
 from benchmarks.timing import heading, row
-from pushsa.setting import Setting
+from pushsa.analysis.setting import Setting
 
 PROBLEMS = 60  # of each family
 REPLICAS = 16

@@ -8,7 +8,7 @@ from benchmarks.growth import on_exponential
 from benchmarks.timing import heading, row
 from benchmarks.watching import watched
 from benchmarks.workload import Workload
-from pushsa.experiments.loading import load_experiment
+from pushsa.inputs.loading import load_experiment
 
 ROLES = ("agent", "coordinator", "oracle", "collector")
 _SPAN_S = 15

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import psutil
 
-from pushsa.experiments.loading import load_experiment
-from pushsa.experiments.saving import save_experiment
+from pushsa.inputs.loading import load_experiment
+from pushsa.storage.saving import save_experiment
 
 
 class Watched:

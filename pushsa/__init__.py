@@ -7,36 +7,36 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from pushsa.construct import experiment, linear, regression, stream, td
+    from pushsa.api.construct import experiment, linear, regression, stream, td
+    from pushsa.api.reports import report
     from pushsa.deployment.serving import run_agent, run_oracle
-    from pushsa.errors import ClusterError, DivergedError, InputError, PushsaError
-    from pushsa.experiments.schema import Experiment
-    from pushsa.problems.custom import CustomProblem
-    from pushsa.problems.stream import Transition
-    from pushsa.reporting.reports import report
-    from pushsa.results.result import Result, load
+    from pushsa.inputs.schema import Experiment
+    from pushsa.prediction.bounds.curve import bounds
+    from pushsa.prediction.check import check
+    from pushsa.prediction.forecast.curve import forecast
+    from pushsa.reporting.result import Result, load
     from pushsa.running import resume, run
     from pushsa.sweeps.sweeping import Sweep, sweep
-    from pushsa.theory.bounds import bounds
-    from pushsa.theory.check import check
-    from pushsa.theory.forecast import forecast
-    from pushsa_agent.rules import Rule
+    from pushsa_agent.errors import ClusterError, DivergedError, InputError, PushsaError
+    from pushsa_agent.learning.custom import CustomProblem
+    from pushsa_agent.learning.rules import Rule
+    from pushsa_agent.learning.stream import Transition
 
 _HOMES = {
-    "pushsa.construct": ("experiment", "linear", "regression", "stream", "td"),
+    "pushsa.api.construct": ("experiment", "linear", "regression", "stream", "td"),
     "pushsa.deployment.serving": ("run_agent", "run_oracle"),
-    "pushsa.errors": ("ClusterError", "DivergedError", "InputError", "PushsaError"),
-    "pushsa.experiments.schema": ("Experiment",),
-    "pushsa.problems.custom": ("CustomProblem",),
-    "pushsa.problems.stream": ("Transition",),
-    "pushsa.reporting.reports": ("report",),
-    "pushsa.results.result": ("Result", "load"),
+    "pushsa_agent.errors": ("ClusterError", "DivergedError", "InputError", "PushsaError"),
+    "pushsa.inputs.schema": ("Experiment",),
+    "pushsa_agent.learning.custom": ("CustomProblem",),
+    "pushsa_agent.learning.stream": ("Transition",),
+    "pushsa.api.reports": ("report",),
+    "pushsa.reporting.result": ("Result", "load"),
     "pushsa.running": ("resume", "run"),
     "pushsa.sweeps.sweeping": ("Sweep", "sweep"),
-    "pushsa.theory.bounds": ("bounds",),
-    "pushsa.theory.check": ("check",),
-    "pushsa.theory.forecast": ("forecast",),
-    "pushsa_agent.rules": ("Rule",),
+    "pushsa.prediction.bounds.curve": ("bounds",),
+    "pushsa.prediction.check": ("check",),
+    "pushsa.prediction.forecast.curve": ("forecast",),
+    "pushsa_agent.learning.rules": ("Rule",),
 }
 
 __all__ = [

@@ -10,27 +10,27 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal, get_args
 
-from pushsa.cluster import ClusterPlan
-from pushsa.errors import ClusterError, DivergedError, InputError, blaming, suggestion
-from pushsa.experiments.code import sendable
-from pushsa.experiments.loading import ExperimentLike, Overrides, load_experiment
-from pushsa.experiments.saving import live_code
-from pushsa.experiments.schema import Experiment
-from pushsa.plan import Plan, make_plan
-from pushsa.results import disk, integrity
-from pushsa.results import folder as folders
-from pushsa.results.cut_off import cut_off
-from pushsa.results.progress import watching
-from pushsa.results.result import Result, load
-from pushsa.results.summary import read_summary
-from pushsa.results.wording import choices, counted
-from pushsa.results.writer import RunWriter
-from pushsa.simulator.loop import simulate
-from pushsa.theory.advice import after_divergence
-from pushsa_agent.member import ERROR_IN_CODE
-from pushsa_agent.messages import Outcome
-from pushsa_agent.ports import LinkError
-from pushsa_coordinator import local
+from pushsa.engines.simulation import simulate
+from pushsa.inputs.code import sendable
+from pushsa.inputs.loading import ExperimentLike, Overrides, load_experiment
+from pushsa.inputs.schema import Experiment
+from pushsa.planning.advice import after_divergence
+from pushsa.planning.cluster import ClusterPlan
+from pushsa.planning.plan import Plan, make_plan
+from pushsa.reporting.result import Result, load
+from pushsa.storage import disk, integrity
+from pushsa.storage import folder as folders
+from pushsa.storage.cut_off import cut_off
+from pushsa.storage.progress import watching
+from pushsa.storage.saving import live_code
+from pushsa.storage.summary import read_summary
+from pushsa.storage.wording import choices, counted
+from pushsa.storage.writer import RunWriter
+from pushsa_agent.errors import ClusterError, DivergedError, InputError, blaming, suggestion
+from pushsa_agent.protocol.member import ERROR_IN_CODE
+from pushsa_agent.protocol.messages import Outcome
+from pushsa_agent.protocol.ports import LinkError
+from pushsa_coordinator.launch import local
 
 log = logging.getLogger("pushsa")
 
@@ -88,7 +88,7 @@ def require_backend(on: str) -> None:
         return
     if not find_spec("ray"):
         raise InputError('--on ray needs Ray. In a clone of pushsa: pip install ".[ray]"')
-    from pushsa_coordinator import on_ray
+    from pushsa_coordinator.launch import on_ray
 
     try:
         on_ray.connect()
@@ -176,7 +176,7 @@ def _carry_out(
         if on == "simulator":
             outcome = simulate(plan, writer, on_tick)
         elif on == "ray":
-            from pushsa_coordinator import on_ray
+            from pushsa_coordinator.launch import on_ray
 
             outcome = on_ray.launch(ClusterPlan(plan).jobs(writer), folder / "logs", on_tick)
         else:

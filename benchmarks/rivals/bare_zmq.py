@@ -13,8 +13,8 @@ import time
 import zmq
 
 from benchmarks.workload import Workload
-from pushsa_agent.wire import SHARE_HEAD
-from pushsa_coordinator.cores import settle
+from pushsa_agent.protocol.wire import SHARE_HEAD
+from pushsa_coordinator.launch.cores import settle
 
 
 def _agent(me, work, folder, keys, ports, barrier, times):

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from pushsa.cli import checking, deploying, predicting, runs, studies
-from pushsa.errors import PushsaError
+from pushsa_agent.errors import PushsaError
 
 INTERRUPTED = 130
 _PANELS = (

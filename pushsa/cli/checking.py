@@ -5,7 +5,7 @@ import typer
 import pushsa
 from pushsa.cli.options import ExperimentArgument, JsonOption, OverrideArguments
 from pushsa.cli.predicting import print_report
-from pushsa.errors import InputError
+from pushsa_agent.errors import InputError
 
 commands = typer.Typer()
 
@@ -18,7 +18,7 @@ def check(
 
     Exits with 2 if `pushsa run` would refuse the experiment.
     """
-    from pushsa.experiments.loading import parse_overrides
+    from pushsa.inputs.loading import parse_overrides
 
     found = pushsa.check(experiment, overrides=parse_overrides(overrides or ()))
     print_report(found, as_json)

@@ -78,8 +78,8 @@ def deploy(
     """Write the keys and launch files that run an experiment on many machines."""
     from pushsa.cli.printing import print_json, say
     from pushsa.deployment import writing
-    from pushsa.experiments.loading import load_experiment, parse_overrides
-    from pushsa_agent.members import slug
+    from pushsa.inputs.loading import load_experiment, parse_overrides
+    from pushsa_agent.protocol.members import slug
 
     loaded = load_experiment(experiment, parse_overrides(overrides or ()))
     plan, layout, next_steps = writing.deploy(
@@ -167,7 +167,7 @@ def rank(
     from pushsa.deployment import serving
     from pushsa.deployment.node import Node, raise_unless_finished
     from pushsa.deployment.ranks import member_of_rank
-    from pushsa_agent.members import COLLECTOR, COORDINATOR, ORACLE, role_of, slug
+    from pushsa_agent.protocol.members import COLLECTOR, COORDINATOR, ORACLE, role_of, slug
 
     member = member_of_rank(folder)
     node = Node.read(folder / f"{slug(member)}.toml", role_of(member), coordinator=address)
@@ -185,7 +185,7 @@ def _collect(node: "Node", out: Path, as_json: bool) -> None:
     from pushsa.cli.printing import print_run
     from pushsa.deployment.collecting import serve_collector
     from pushsa.deployment.node import raise_unless_finished
-    from pushsa.results.summary import read_summary
+    from pushsa.storage.summary import read_summary
 
     outcome = serve_collector(node, out)
     print_run(read_summary(out), out, as_json)

@@ -8,7 +8,7 @@ import pushsa
 from pushsa.cli.options import ExperimentArgument, JsonOption, OverrideArguments
 
 if TYPE_CHECKING:
-    from pushsa.theory.report import Report
+    from pushsa.prediction.printout import Report
 
 commands = typer.Typer()
 
@@ -33,7 +33,7 @@ def forecast(
     It is exact if that takes under about a minute, and else simulated. For a constant step it adds
     stability, the error floor and the largest stable step.
     """
-    from pushsa.experiments.loading import parse_overrides
+    from pushsa.inputs.loading import parse_overrides
 
     changes = parse_overrides(overrides or ())
     print_report(pushsa.forecast(experiment, overrides=changes, target_mse=target_mse), as_json)
@@ -48,6 +48,6 @@ def bounds(
     That is Theorem 3 for consensus, and Theorem 5 for Push-SA. Both are very loose: for the true
     error, use `pushsa forecast`.
     """
-    from pushsa.experiments.loading import parse_overrides
+    from pushsa.inputs.loading import parse_overrides
 
     print_report(pushsa.bounds(experiment, overrides=parse_overrides(overrides or ())), as_json)

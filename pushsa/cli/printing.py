@@ -6,8 +6,8 @@ from typing import Any
 
 from pushsa.columns import Columns, table
 from pushsa.console import output
-from pushsa.results import wording
-from pushsa.results.disk import plain
+from pushsa.storage import wording
+from pushsa.storage.disk import plain
 
 
 def print_json(value: Any) -> None:

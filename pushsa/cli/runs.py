@@ -41,9 +41,9 @@ def run(
     """Run an experiment, and leave its results and report in a folder."""
     from pushsa import running
     from pushsa.cli.printing import print_run
-    from pushsa.experiments.loading import load_experiment, parse_overrides
-    from pushsa.results.folder import claim_folder
-    from pushsa.results.summary import read_summary
+    from pushsa.inputs.loading import load_experiment, parse_overrides
+    from pushsa.storage.folder import claim_folder
+    from pushsa.storage.summary import read_summary
 
     loaded = load_experiment(experiment, parse_overrides(overrides or ()))
     plan = running.prepare(loaded, on.value, skip_checks)
@@ -63,8 +63,8 @@ def resume(
     """Go on from a run's last checkpoint, or extend it with rounds=N."""
     from pushsa import running
     from pushsa.cli.printing import print_run
-    from pushsa.experiments.loading import parse_overrides
-    from pushsa.results.summary import read_summary
+    from pushsa.inputs.loading import parse_overrides
+    from pushsa.storage.summary import read_summary
 
     outcome = running.go_on(
         folder, on and on.value, parse_overrides(overrides or ()), progress=True
@@ -77,7 +77,7 @@ def resume(
 def status(folder: FolderArgument, as_json: JsonOption = False) -> None:
     """Say what a run is doing: its round, its rate, and who waits for whom."""
     from pushsa.cli.printing import print_json, say
-    from pushsa.results.progress import status_of
+    from pushsa.storage.progress import status_of
 
     found = status_of(folder)
     if as_json:
@@ -93,8 +93,8 @@ def examples(
     as_json: JsonOption = False,
 ) -> None:
     """List the bundled examples, or print one to start from."""
-    from pushsa import examples as bundled
     from pushsa.cli.printing import print_json, print_table
+    from pushsa.inputs import examples as bundled
 
     if name is not None:
         text = bundled.path(name).read_text(encoding="utf-8")

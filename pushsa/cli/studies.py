@@ -7,7 +7,7 @@ import typer
 
 from pushsa.cli.options import ExperimentArgument, JsonOption, SkipChecksOption
 from pushsa.cli.runs import Backend
-from pushsa.errors import ClusterError, DivergedError, InputError
+from pushsa_agent.errors import ClusterError, DivergedError, InputError
 
 if TYPE_CHECKING:
     from pushsa.sweeps.sweeping import Sweep
@@ -110,8 +110,8 @@ def report(
 
     It takes the baselines to the last round, which lasts about as long as the simulator would.
     """
+    from pushsa.api import reports
     from pushsa.cli.printing import print_json, say
-    from pushsa.reporting import reports
 
     formats = [each for given in figures or () for each in given.lower().split(",")]
     page, *saved = map(str, reports.report(*folders, out=out, figures=formats, budget_s=budget))

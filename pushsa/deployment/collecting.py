@@ -7,17 +7,17 @@ from pathlib import Path
 
 from pushsa.deployment.node import Node
 from pushsa.deployment.public import Public
-from pushsa.errors import ClusterError, InputError
-from pushsa.experiments.saving import save_experiment
-from pushsa.results import disk
-from pushsa.results import folder as folders
-from pushsa.results.integrity import checked_round
-from pushsa.results.progress import watching
-from pushsa.results.summary import read_summary
-from pushsa.results.wording import choices, counted
 from pushsa.running import conclude
-from pushsa_agent.messages import Outcome
-from pushsa_coordinator.collector import Collector
+from pushsa.storage import disk
+from pushsa.storage import folder as folders
+from pushsa.storage.integrity import checked_round
+from pushsa.storage.progress import watching
+from pushsa.storage.saving import save_experiment
+from pushsa.storage.summary import read_summary
+from pushsa.storage.wording import choices, counted
+from pushsa_agent.errors import ClusterError, InputError
+from pushsa_agent.protocol.messages import Outcome
+from pushsa_coordinator.services.collector import Collector
 
 log = logging.getLogger("pushsa")
 

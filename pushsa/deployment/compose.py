@@ -8,7 +8,7 @@ from typing import Any
 from pushsa.deployment.containers import BUILD, arguments, as_yaml, process_path
 from pushsa.deployment.layout import CLUSTER_MOUNT, DATA_MOUNT, RESULTS_MOUNT, Layout
 from pushsa.deployment.public import PUBLIC
-from pushsa_agent.members import COLLECTOR, slug
+from pushsa_agent.protocol.members import COLLECTOR, slug
 
 
 def write(layout: Layout, folder: Path) -> list[str]:

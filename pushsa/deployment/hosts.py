@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 
 from pushsa.deployment.layout import Layout
-from pushsa_agent import addresses
+from pushsa_agent.transport import addresses
 
 
 def write(layout: Layout, folder: Path) -> list[str]:

@@ -13,8 +13,8 @@ from pushsa.deployment.containers import BUILD, arguments, as_yaml, process_path
 from pushsa.deployment.layout import CLUSTER_MOUNT, DATA_MOUNT, RESULTS_MOUNT, Layout
 from pushsa.deployment.process_file import write_secret
 from pushsa.deployment.public import PUBLIC
-from pushsa.errors import DivergedError, InputError
-from pushsa_agent.members import COLLECTOR, COORDINATOR, ORACLE, SERVICES, slug
+from pushsa_agent.errors import DivergedError, InputError
+from pushsa_agent.protocol.members import COLLECTOR, COORDINATOR, ORACLE, SERVICES, slug
 
 Object = dict[str, Any]
 

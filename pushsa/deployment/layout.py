@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from pushsa_agent import addresses
-from pushsa_agent.members import everyone
+from pushsa_agent.protocol.members import everyone
+from pushsa_agent.transport import addresses
 
 DEFAULT_PORT = 7470
 

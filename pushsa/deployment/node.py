@@ -8,12 +8,12 @@ from typing import Self
 
 from pushsa.deployment.process_file import read_process_file
 from pushsa.deployment.public import PUBLIC, Public, read_public
-from pushsa.errors import ClusterError, DivergedError, InputError, blaming
-from pushsa_agent.member import Context
-from pushsa_agent.messages import Outcome
-from pushsa_agent.ports import LinkError, Role
-from pushsa_agent.process import serve
-from pushsa_agent.transport import Seat
+from pushsa_agent.errors import ClusterError, DivergedError, InputError, blaming
+from pushsa_agent.protocol.member import Context
+from pushsa_agent.protocol.messages import Outcome
+from pushsa_agent.protocol.ports import LinkError, Role
+from pushsa_agent.transport.process import serve
+from pushsa_agent.transport.sockets import Seat
 
 FilePath = str | os.PathLike[str]
 

@@ -10,14 +10,14 @@ import tomli_w
 import zmq
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 
-from pushsa.errors import InputError
-from pushsa.experiments.loading import explain, read_toml
-from pushsa.experiments.schema import File, Section
-from pushsa_agent import addresses
-from pushsa_agent.members import COORDINATOR, SERVICES
-from pushsa_agent.ports import LinkError
-from pushsa_agent.secure import Keys
-from pushsa_agent.transport import Seat
+from pushsa.inputs.loading import explain, read_toml
+from pushsa.inputs.schema import File, Section
+from pushsa_agent.errors import InputError
+from pushsa_agent.protocol.members import COORDINATOR, SERVICES
+from pushsa_agent.protocol.ports import LinkError
+from pushsa_agent.transport import addresses
+from pushsa_agent.transport.secure import Keys
+from pushsa_agent.transport.sockets import Seat
 
 log = logging.getLogger("pushsa")
 

@@ -11,17 +11,17 @@ from pathlib import Path
 
 import numpy as np
 
-from pushsa.cluster import ClusterPlan
-from pushsa.errors import InputError, blaming
-from pushsa.experiments import code, schema
-from pushsa.experiments.loading import load_experiment
-from pushsa.experiments.saving import experiment_digest, file_digest, input_digests, save_experiment
-from pushsa.plan import Plan
-from pushsa.readers.arrays import read_matrix
-from pushsa.readers.tables import read_table
-from pushsa.results import disk
-from pushsa.setting import Setting
-from pushsa_agent.transport import Cluster
+from pushsa.analysis.setting import Setting
+from pushsa.inputs import code, schema
+from pushsa.inputs.loading import load_experiment
+from pushsa.planning.cluster import ClusterPlan
+from pushsa.planning.plan import Plan
+from pushsa.storage import disk
+from pushsa.storage.saving import experiment_digest, file_digest, input_digests, save_experiment
+from pushsa_agent.errors import InputError, blaming
+from pushsa_agent.readers.arrays import read_matrix
+from pushsa_agent.readers.tables import read_table
+from pushsa_agent.transport.sockets import Cluster
 
 PUBLIC = "public"
 _MANIFEST = "cluster.json"
@@ -83,7 +83,7 @@ def _without_private_columns(plan: Plan) -> schema.Experiment:
         return experiment
     import pandas as pd
 
-    values = read_table(spec.file, spec, spec.features).numbers(spec.features, spec.missing)
+    values = read_table(spec.file, spec.dialect, spec.features).numbers(spec.features, spec.missing)
     features = pd.DataFrame(values, columns=spec.features)
     return experiment.model_copy(update={"problem": spec.model_copy(update={"file": features})})
 

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 from pushsa.deployment.public import PUBLIC, read_manifest
-from pushsa.errors import InputError
-from pushsa_agent.members import everyone
+from pushsa_agent.errors import InputError
+from pushsa_agent.protocol.members import everyone
 
 # mpirun comes first: inside a Slurm job, its processes inherit Slurm's variables too.
 _VARIABLES = (

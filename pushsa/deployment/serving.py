@@ -5,16 +5,16 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
-from pushsa.cluster import ClusterPlan
 from pushsa.deployment.node import FilePath, Node, raise_unless_finished
-from pushsa.errors import InputError, blaming
+from pushsa.planning.cluster import ClusterPlan
 from pushsa.problems.callbacks import StreamProblem
 from pushsa.problems.problem import FiniteProblem
-from pushsa.problems.stream import Reward, Transition
-from pushsa_agent.agent import Agent
-from pushsa_agent.messages import Outcome
-from pushsa_coordinator.coordinator import Coordinator
-from pushsa_coordinator.oracle import Oracle
+from pushsa_agent.errors import InputError, blaming
+from pushsa_agent.learning.stream import Reward, Transition
+from pushsa_agent.protocol.agent import Agent
+from pushsa_agent.protocol.messages import Outcome
+from pushsa_coordinator.services.coordinator import Coordinator
+from pushsa_coordinator.services.oracle import Oracle
 
 
 def run_agent(

@@ -7,19 +7,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from pushsa.cluster import ClusterPlan
 from pushsa.deployment import compose, hosts, kubernetes, slurm
 from pushsa.deployment.layout import DEFAULT_PORT, Layout, safe_name
 from pushsa.deployment.process_file import ProcessFile, process_text, write_secret
 from pushsa.deployment.public import PUBLIC, write_public
-from pushsa.errors import InputError, blaming
-from pushsa.experiments.schema import Experiment
-from pushsa.plan import Plan, make_plan
-from pushsa.results.folder import claim_folder
-from pushsa_agent import addresses
-from pushsa_agent.members import COORDINATOR, role_of, slug
-from pushsa_agent.ports import LinkError
-from pushsa_agent.secure import new_keys
+from pushsa.inputs.schema import Experiment
+from pushsa.planning.cluster import ClusterPlan
+from pushsa.planning.plan import Plan, make_plan
+from pushsa.storage.folder import claim_folder
+from pushsa_agent.errors import InputError, blaming
+from pushsa_agent.protocol.members import COORDINATOR, role_of, slug
+from pushsa_agent.protocol.ports import LinkError
+from pushsa_agent.transport import addresses
+from pushsa_agent.transport.secure import new_keys
 
 # Each writes its launch files into the folder, and returns what the user does next.
 _ENGINES: dict[str, Callable[[Layout, Path], list[str]]] = {

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from pushsa.problems.stream import Transition
 from pushsa_agent.arrays import Floats
+from pushsa_agent.learning.stream import Transition
 
 # Position, speed, angle and angular speed, at about the size that they have under the policy.
 _SCALE = np.array([0.5, 0.5, 0.06, 0.5])

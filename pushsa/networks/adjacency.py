@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy.sparse import coo_array
 
-from pushsa import limits
-from pushsa.errors import InputError
-from pushsa.experiments import schema
+from pushsa.inputs import schema
 from pushsa.networks.links import Links, natural
-from pushsa.readers.grids import read_grid
+from pushsa_agent import limits
+from pushsa_agent.errors import InputError
+from pushsa_agent.readers.grids import read_grid
 
 
 def from_matrix_market(text: str, spec: schema.Network) -> Links:

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from pushsa_agent.arrays import Floats, State
-from pushsa_agent.graphs import Graphs
-from pushsa_agent.ledger import MIN_PUSH_WEIGHT
-from pushsa_coordinator.interfaces import Schedule
+from pushsa_agent.protocol.graphs import Graphs
+from pushsa_agent.protocol.ledger import MIN_PUSH_WEIGHT
+from pushsa_coordinator.services.interfaces import Schedule
 
 MAX_PUSH_WEIGHT = 2.0
 _CATCH_UP_ARCS = 2**18

@@ -4,16 +4,15 @@ import math
 from collections.abc import Callable
 from itertools import product
 
-from pushsa.errors import InputError, blaming, listing
-from pushsa.experiments.code import resolve
-from pushsa.experiments.schema import TD, Experiment
+from pushsa.inputs.code import resolve
+from pushsa.inputs.schema import Experiment
 from pushsa.networks import reading
 from pushsa.networks.builtin import builtin
 from pushsa.networks.links import Links
 from pushsa.networks.network import Network
-from pushsa.problems.problem import FiniteProblem, Problem, numbered
-from pushsa.readers.arrays import origin_of
-from pushsa.readers.headers import plain
+from pushsa_agent.errors import InputError, blaming, listing
+from pushsa_agent.readers.arrays import origin_of
+from pushsa_agent.readers.headers import plain
 
 
 def read_links(experiment: Experiment) -> Links | None:
@@ -35,8 +34,15 @@ def read_links(experiment: Experiment) -> Links | None:
     return links
 
 
-def build_network(experiment: Experiment, links: Links | None, problem: Problem) -> Network:
-    spec, agents = experiment.network, problem.agents
+def build_network(
+    experiment: Experiment,
+    links: Links | None,
+    agents: int,
+    agent_names: list[str] | None,
+    has_numbered_data: bool,
+) -> Network:
+    """If the problem gives each agent data by its number alone, how nodes meet them matters."""
+    spec, numbers = experiment.network, [str(agent) for agent in range(agents)]
     if links and spec.agents not in (None, len(links.names)):
         raise InputError(
             f"`network.agents` is {spec.agents}, and the links join {len(links.names)} nodes: "
@@ -48,14 +54,14 @@ def build_network(experiment: Experiment, links: Links | None, problem: Problem)
             + ("." if links else ", or leave `network.agents` out.")
         )
     if links is None:
-        names = problem.agent_names or numbered(agents)
+        names = agent_names or numbers
         return Network(names, builtin(spec, agents), spec.every, experiment.seed)
 
-    names = problem.agent_names or links.names
+    names = agent_names or links.names
     if nodes_by_name := _nodes_named(names, links):
         links.keep_nodes(nodes_by_name)
-    if not nodes_by_name or (_has_numbered_data(experiment, problem) and names != numbered(agents)):
-        pairs = zip(problem.agent_names or numbered(agents), links.names, strict=True)
+    if not nodes_by_name or (has_numbered_data and names != numbers):
+        pairs = zip(agent_names or numbers, links.names, strict=True)
         links.notes.append(
             "Agents meet nodes by order, as their names differ: "
             f"{listing(f'{agent} is node {node}' for agent, node in pairs)}."
@@ -73,10 +79,3 @@ def _nodes_named(agents: list[str], links: Links) -> list[str] | None:
         if len(nodes) == len(agents) and nodes.keys() == set(map(spell, agents)):
             return [nodes[spell(agent)] for agent in agents]
     return None
-
-
-def _has_numbered_data(experiment: Experiment, problem: Problem) -> bool:
-    """Whether the user gave each agent data of its own, in an order and under no name."""
-    if not isinstance(problem, FiniteProblem) or problem.agent_names or problem.read_private:
-        return False
-    return not (isinstance(experiment.problem, TD) and experiment.problem.environment)

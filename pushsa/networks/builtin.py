@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from pushsa import limits
-from pushsa.experiments.schema import Network
+from pushsa.inputs.schema import Network
 from pushsa.networks.arcs import Arcs
 from pushsa.networks.topology import ChanceArcs, Cycle, Gossip, RandomArcs, Topology
+from pushsa_agent import limits
 from pushsa_agent.arrays import Integers
 
 

@@ -8,16 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from pushsa import limits
-from pushsa.errors import InputError, listing
-from pushsa.experiments import schema
+from pushsa.inputs import schema
 from pushsa.networks import adjacency
 from pushsa.networks.links import RANGES, VALUE_COLUMNS, Links
-from pushsa.readers.headers import MissingColumnError, plain
-from pushsa.readers.numbers import GAPS, is_number
-from pushsa.readers.tables import Table, read_table
-from pushsa.readers.times import are_times
+from pushsa_agent import limits
 from pushsa_agent.arrays import Floats
+from pushsa_agent.errors import InputError, listing
+from pushsa_agent.readers.headers import MissingColumnError, plain
+from pushsa_agent.readers.numbers import GAPS, is_number
+from pushsa_agent.readers.tables import Table, read_table
+from pushsa_agent.readers.times import are_times
 
 _ENDS = ("source", "target")
 _USUAL_HEADERS = ("from to", "src dst", "src dest", "sender receiver", "i j", "u v", "v1 v2")
@@ -73,7 +73,7 @@ def links_from_table(spec: schema.Network, weighted: bool) -> Links:
 def _read(spec: schema.Network, optional: list[str]) -> Table:
     """The columns, under the names of their roles."""
     if isinstance(spec.columns, list):
-        return read_table(spec.file, spec, _ENDS, optional, spec.columns, limits.ARCS)
+        return read_table(spec.file, spec.dialect, _ENDS, optional, spec.columns, limits.ARCS)
     try:
         return _read_renamed(spec, optional, spec.columns or {})
     except MissingColumnError as error:
@@ -89,7 +89,9 @@ def _read_renamed(spec: schema.Network, optional: list[str], given: dict[str, st
         raise InputError("`network.columns` gives one column two roles. Name another for one.")
     names = {role: role for role in optional if role not in taken} | required
     others = [name for role, name in names.items() if role not in required]
-    table = read_table(spec.file, spec, list(required.values()), others, max_rows=limits.ARCS)
+    table = read_table(
+        spec.file, spec.dialect, list(required.values()), others, max_rows=limits.ARCS
+    )
     table.columns = {role: table.columns[n] for role, n in names.items() if n in table.columns}
     return table
 

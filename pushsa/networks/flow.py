@@ -14,7 +14,7 @@ from pushsa.networks.network import Network
 from pushsa.networks.schedules import CyclicSchedule, Mixing, each_mixing, mixings
 from pushsa.networks.topology import ChanceArcs, Drawn, Gossip
 from pushsa_agent.arrays import Floats
-from pushsa_coordinator.interfaces import Schedule
+from pushsa_coordinator.services.interfaces import Schedule
 
 _WORK = 60_000_000  # arcs visited, with a round's overhead counted as _ROUND_WORK
 _ROUND_WORK = 1_000

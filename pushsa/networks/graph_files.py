@@ -12,13 +12,13 @@ from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from pushsa import limits
-from pushsa.errors import InputError
-from pushsa.experiments import schema
+from pushsa.inputs import schema
 from pushsa.networks.graphs import Attributes, Edge, Graph
 from pushsa.networks.links import VALUE_COLUMNS
-from pushsa.readers.files import decode
-from pushsa.readers.rows import require_few_lines
+from pushsa_agent import limits
+from pushsa_agent.errors import InputError
+from pushsa_agent.readers.files import decode
+from pushsa_agent.readers.rows import require_few_lines
 
 _GML_TOKEN = re.compile(r'#.*|"[^"]*"|[\[\]]|[^\s\[\]"]+|"')
 _EDGE_LINE = re.compile(r"([^\s,;]+)[\s,;]+([^\s,;]+)[\s,;]+(\{.*\})")

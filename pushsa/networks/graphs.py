@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pushsa.errors import InputError
-from pushsa.experiments import schema
+from pushsa.inputs import schema
 from pushsa.networks.links import RANGES, Links
+from pushsa_agent.errors import InputError
 
 Attributes = dict[str, Any]
 

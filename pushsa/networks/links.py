@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from pushsa import limits
-from pushsa.errors import InputError
-from pushsa.experiments import schema
+from pushsa.inputs import schema
 from pushsa.networks.arcs import Arcs
 from pushsa.networks.topology import ChanceArcs, Cycle, Topology
+from pushsa_agent import limits
 from pushsa_agent.arrays import Floats, Integers
+from pushsa_agent.errors import InputError
 
 VALUE_COLUMNS = ("round", "time", "probability", "delivery", "weight")
 RANGES: dict[str, tuple[Callable[[Any], Any], str]] = {

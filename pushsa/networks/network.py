@@ -7,14 +7,14 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from pushsa.errors import InputError
 from pushsa.networks import weights
 from pushsa.networks.arcs import Arcs
 from pushsa.networks.bounded import BoundedSchedule, Compiler
 from pushsa.networks.schedules import CyclicSchedule, DrawnSchedule, SparseSchedule
 from pushsa.networks.topology import Cycle, Topology
 from pushsa_agent.arrays import Integers
-from pushsa_coordinator.interfaces import Schedule
+from pushsa_agent.errors import InputError
+from pushsa_coordinator.services.interfaces import Schedule
 
 
 def components(nodes: int, source: Integers, target: Integers) -> Integers:

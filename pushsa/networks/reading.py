@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from pushsa import limits
-from pushsa.errors import InputError, blaming
-from pushsa.experiments import schema
-from pushsa.experiments.code import users_code
+from pushsa.inputs import schema
+from pushsa.inputs.code import users_code
 from pushsa.networks import adjacency, graph_files
 from pushsa.networks.edge_tables import links_from_table
 from pushsa.networks.graphs import Graph
 from pushsa.networks.links import Links
-from pushsa.readers.files import decode, unpack
+from pushsa_agent import limits
+from pushsa_agent.errors import InputError, blaming
+from pushsa_agent.readers.files import decode, unpack
 
 
 def links_from_file(spec: schema.Network, weighted: bool) -> Links:

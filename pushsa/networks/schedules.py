@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pushsa import seeds
 from pushsa.networks.arcs import Arcs
 from pushsa.networks.topology import Cycle, Drawn
+from pushsa_agent import seeds
 from pushsa_agent.arrays import Floats, Integers, State
-from pushsa_agent.graphs import Graphs
-from pushsa_coordinator.interfaces import Schedule
+from pushsa_agent.protocol.graphs import Graphs
+from pushsa_coordinator.services.interfaces import Schedule
 
 Weigh = Callable[[Arcs], Floats]
 

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from pushsa import limits
-from pushsa.errors import InputError
-from pushsa.experiments import schema
-from pushsa.experiments.code import resolve, users_code
+from pushsa.inputs import schema
+from pushsa.inputs.code import resolve, users_code
 from pushsa.problems.callbacks import StreamProblem, python_problem
 from pushsa.problems.linear import linear_problem
 from pushsa.problems.problem import Problem, numbered, require_agents
 from pushsa.problems.regression import regression_problem
 from pushsa.problems.td import td_from_arrays
+from pushsa_agent import limits
+from pushsa_agent.errors import InputError
 
 
 def build_problem(experiment: schema.Experiment, agents: int | None) -> Problem:

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pushsa.errors import InputError
-from pushsa.experiments.code import users_code
-from pushsa.experiments.schema import Stream
-from pushsa.problems.custom import CustomDrifts, CustomProblem, CustomSource
+from pushsa.inputs.code import users_code
+from pushsa.inputs.schema import Stream
 from pushsa.problems.models import blend
 from pushsa.problems.problem import Problem, require_agents
-from pushsa.problems.stream import MAX_INFO_VALUES, LiveDrifts, LiveSource, Reward, Transition
-from pushsa.problems.terms import Drifts, product
-from pushsa.readers.arrays import finite, require_shape
 from pushsa_agent.arrays import Floats
-from pushsa_coordinator.interfaces import Source
+from pushsa_agent.errors import InputError
+from pushsa_agent.learning.custom import CustomDrifts, CustomProblem, CustomSource
+from pushsa_agent.learning.stream import MAX_INFO_VALUES, LiveDrifts, LiveSource, Reward, Transition
+from pushsa_agent.learning.terms import Drifts, product
+from pushsa_agent.readers.arrays import finite, require_shape
+from pushsa_coordinator.services.interfaces import Source
 
 
 @dataclass(frozen=True, kw_only=True)

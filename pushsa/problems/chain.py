@@ -13,10 +13,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from pushsa.errors import InputError
 from pushsa.markov import LongRun, reachable
 from pushsa.problems.sources import DRAW_BITS, Moves
 from pushsa_agent.arrays import Floats, Integers
+from pushsa_agent.errors import InputError
 
 _WAITS = 32
 

@@ -11,13 +11,13 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from pushsa import limits
-from pushsa.errors import InputError, blaming
-from pushsa.experiments.schema import TD
+from pushsa.inputs.schema import TD
 from pushsa.problems.problem import FiniteProblem
 from pushsa.problems.td import Transitions, td_problem
-from pushsa.readers.arrays import origin_of, read_matrix, require_probabilities, require_shape
+from pushsa_agent import limits
 from pushsa_agent.arrays import Floats
+from pushsa_agent.errors import InputError, blaming
+from pushsa_agent.readers.arrays import origin_of, read_matrix, require_probabilities, require_shape
 
 _TRIAL_STEPS = 2_000
 _LIVE = 'step the environment live with kind = "stream"; `pushsa examples cartpole` shows how'

@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from pushsa import limits
-from pushsa.errors import InputError, blaming
 from pushsa.problems.chain import Chain, stationary_law
 from pushsa.problems.models import DenseModel
 from pushsa.problems.problem import FiniteProblem, numbered, require_agents
-from pushsa.problems.terms import DenseTerms
-from pushsa.readers.arrays import (
+from pushsa_agent import limits
+from pushsa_agent.arrays import Floats, Integers
+from pushsa_agent.errors import InputError, blaming
+from pushsa_agent.learning.terms import DenseTerms
+from pushsa_agent.readers.arrays import (
     origin_of,
     read_arrays,
     read_matrix,
     require_probabilities,
     require_shape,
 )
-from pushsa_agent.arrays import Floats, Integers
 
 
 def linear_problem(data: Any, agents: int | None, own_samples: bool) -> FiniteProblem:
@@ -54,6 +54,7 @@ def linear_problem(data: Any, agents: int | None, own_samples: bool) -> FinitePr
         agents=fixed or require_agents(agents),
         own_samples=own_samples,
         model=DenseModel(chain, terms, own_samples),
+        has_numbered_data=offsets is not None,
         replay=replay,
         read_private=read_private if offsets is None else None,
     )

@@ -12,8 +12,8 @@ import numpy as np
 from scipy import linalg
 
 from pushsa.problems.chain import Chain
-from pushsa.problems.terms import DenseTerms, RankOneTerms, Terms
 from pushsa_agent.arrays import Floats
+from pushsa_agent.learning.terms import DenseTerms, RankOneTerms, Terms
 
 
 def blend(table: Floats, say: Floats) -> Floats:

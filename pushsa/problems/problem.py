@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 from pathlib import Path
 
-from pushsa.errors import InputError
 from pushsa.problems.models import Model
 from pushsa.problems.sources import Replay, Walk
-from pushsa.problems.terms import Drifts, Terms
 from pushsa_agent.arrays import Floats, Integers
-from pushsa_coordinator.interfaces import Source
+from pushsa_agent.errors import InputError
+from pushsa_agent.learning.terms import Drifts, Terms
+from pushsa_coordinator.services.interfaces import Source
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +20,7 @@ class Problem(ABC):
     agents: int
     own_samples: bool
     agent_names: list[str] | None = None
+    has_numbered_data: bool = False  # its data tells the agents apart by number alone
     site_weights: Floats | None = None  # where the problem itself weights its agents
     notes: list[str] = field(default_factory=list)
 

@@ -8,20 +8,20 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from pushsa import limits
-from pushsa.errors import InputError, blaming, listing
-from pushsa.experiments.schema import Regression
+from pushsa.inputs.schema import Regression
 from pushsa.problems.chain import Chain
 from pushsa.problems.models import RankOneModel
 from pushsa.problems.problem import FiniteProblem, require_agents
-from pushsa.problems.terms import RankOneTerms
-from pushsa.readers.arrays import NUMPY, read_matrix
-from pushsa.readers.files import without_keys
-from pushsa.readers.grids import read_grid
-from pushsa.readers.headers import MissingColumnError
-from pushsa.readers.numbers import is_number
-from pushsa.readers.tables import PARQUET, NoRowsError, Table, read_table
+from pushsa_agent import limits
 from pushsa_agent.arrays import Floats
+from pushsa_agent.errors import InputError, blaming, listing
+from pushsa_agent.learning.terms import RankOneTerms
+from pushsa_agent.readers.arrays import NUMPY, read_matrix
+from pushsa_agent.readers.files import without_keys
+from pushsa_agent.readers.grids import read_grid
+from pushsa_agent.readers.headers import MissingColumnError
+from pushsa_agent.readers.numbers import is_number
+from pushsa_agent.readers.tables import PARQUET, Dialect, NoRowsError, Table, read_table
 
 
 class _NoCompleteRowError(InputError):
@@ -75,6 +75,7 @@ def _from_sites(spec: Regression) -> FiniteProblem:
         names=_names(spec),
         agents=len(sites),
         agent_names=agent_names,
+        has_numbered_data=agent_names is None,
         own_samples=True,
         site_weights=np.array(counts) / len(pooled),
         notes=notes,
@@ -93,7 +94,7 @@ def _complete_rows(
     names = [*spec.features, *targets]
     if not names:
         raise InputError("with private targets, name at least one of the shared `features`.")
-    table = read_table(source, spec, names)
+    table = read_table(source, spec.dialect, names)
     values = table.numbers(names, spec.missing)
     gaps = np.isnan(values)
     complete = np.count_nonzero(gaps, axis=1) == 0
@@ -163,7 +164,7 @@ def _read_private(spec: Regression, used: NDArray[np.bool_], file: Path, agent: 
 
 def _private_column(spec: Regression, file: Path, agent: str, rows: int) -> Table:
     """The column that `target` or the agent's name picks, or else the only one."""
-    dialect = spec.model_copy(update={"separator": None, "decimal": None, "sheet": None})
+    dialect = Dialect(encoding=spec.encoding)
     try:
         return read_table(file, dialect, [spec.target or agent])
     except MissingColumnError as error:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pushsa import seeds
+from pushsa_agent import seeds
 from pushsa_agent.arrays import Integers, Samples, State
 
 # A draw has this many random bits, which leaves room for a node's number above them.

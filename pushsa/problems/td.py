@@ -9,23 +9,23 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from pushsa import limits
-from pushsa.errors import InputError, blaming
-from pushsa.experiments.schema import TD
+from pushsa.inputs.schema import TD
 from pushsa.markov import reachable
 from pushsa.problems.chain import Chain, stationary_law
 from pushsa.problems.linear import square, start_law
 from pushsa.problems.models import RankOneModel
 from pushsa.problems.problem import FiniteProblem, numbered, require_agents
-from pushsa.problems.terms import RankOneTerms
-from pushsa.readers.arrays import (
+from pushsa_agent import limits
+from pushsa_agent.arrays import Floats, Integers
+from pushsa_agent.errors import InputError, blaming
+from pushsa_agent.learning.terms import RankOneTerms
+from pushsa_agent.readers.arrays import (
     origin_of,
     read_arrays,
     read_matrix,
     require_probabilities,
     require_shape,
 )
-from pushsa_agent.arrays import Floats, Integers
 
 
 class Transitions(NamedTuple):
@@ -73,7 +73,7 @@ def td_from_arrays(spec: TD, data: Any, agents: int | None) -> FiniteProblem:
         rewards = by_transition(arrays.get("rewards", np.zeros((1, states))))
         problem = td_problem(spec, moves, start, rewards, arrays.get("features"))
     if "rewards" in arrays:
-        return problem
+        return replace(problem, has_numbered_data=True)
     return replace(problem, agents=require_agents(agents), read_private=_reader(by_transition))
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from pushsa.reporting.charts import Series, log_spread
 from pushsa.reporting.convergence import estimate_error, middle_80, recorded
-from pushsa.results.result import Result
+from pushsa.reporting.result import Result
 
 SCORES = ("mse", "estimate_mse", "disagreement", "seconds")
 

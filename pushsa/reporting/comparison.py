@@ -13,7 +13,7 @@ from pushsa.reporting.charts import PALETTE, Axis, Chart, Series
 from pushsa.reporting.compared import SCORES, Compared, Group, grouped, varied
 from pushsa.reporting.convergence import DISAGREEMENT, DISAGREEMENT_MEANS, ERROR, ROUND
 from pushsa.reporting.document import Document, Section
-from pushsa.results.wording import counted, tally
+from pushsa.storage.wording import counted, tally
 
 _MAX_CHARTS, _MAX_TROUBLES = 12, 200
 _AXES = {"mse": ERROR, "disagreement": DISAGREEMENT}

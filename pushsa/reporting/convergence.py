@@ -21,8 +21,8 @@ from pushsa.reporting.charts import (
     spread,
 )
 from pushsa.reporting.references import FAULT, References
-from pushsa.results import wording
-from pushsa.results.result import Result
+from pushsa.reporting.result import Result
+from pushsa.storage import wording
 from pushsa_agent.arrays import Floats
 
 ROUND = Axis("round", log=True)

@@ -12,7 +12,7 @@ from jinja2 import Environment, StrictUndefined, Template
 from pushsa.columns import Columns, cell
 from pushsa.reporting import svg
 from pushsa.reporting.charts import Figure
-from pushsa.results import disk
+from pushsa.storage import disk
 
 _COMMAND = re.compile(r"`(pushsa \w+)`")
 

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from pushsa.reporting.charts import Chart
 from pushsa.reporting.convergence import progress_chart
 from pushsa.reporting.drawing import draw
-from pushsa.results.result import Result
+from pushsa.reporting.result import Result
 
 
 def plot_error(result: Result, ax: Axes | None, label: str | None) -> Axes:

@@ -7,16 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from pushsa.errors import InputError
-from pushsa.experiments.loading import load_experiment
-from pushsa.plan import Plan, make_plan
+from pushsa.inputs.loading import load_experiment
+from pushsa.planning.plan import Plan, make_plan
 from pushsa.reporting import references as refs
 from pushsa.reporting.convergence import convergence_figures, path_figures
 from pushsa.reporting.document import Document, Section
+from pushsa.reporting.result import Result, read_run
 from pushsa.reporting.structure import structure_figures
-from pushsa.results import wording
-from pushsa.results.folder import require_same_inputs
-from pushsa.results.result import Result, read_run
+from pushsa.storage import wording
+from pushsa.storage.folder import require_same_inputs
+from pushsa_agent.errors import InputError
 
 log = logging.getLogger("pushsa")
 

@@ -15,16 +15,16 @@ from typing import NamedTuple
 import numpy as np
 from rich.filesize import decimal
 
-from pushsa.plan import Plan
-from pushsa.reporting.baselines import baseline_errors
+from pushsa.planning.plan import Plan
+from pushsa.prediction.baselines import baseline_errors
+from pushsa.prediction.forecast.curve import quick_forecast
+from pushsa.prediction.forecast.dynamics import has_fixed_path, why_not_jump_linear
 from pushsa.reporting.charts import log_spread, spread
 from pushsa.reporting.traffic import traffic, typical_arcs
-from pushsa.results import disk
-from pushsa.results.wording import counted
-from pushsa.theory.dynamics import has_fixed_path, why_not_jump_linear
-from pushsa.theory.forecast import quick_forecast
+from pushsa.storage import disk
+from pushsa.storage.wording import counted
 from pushsa_agent.arrays import Floats
-from pushsa_agent.learner import DivergenceError
+from pushsa_agent.learning.learner import DivergenceError
 
 MAX_DRAWN_AGENTS, _MAX_DRAWN_ARCS = 150, 1_200
 _ARC_CELLS = 80  # along each side of the square that shows a larger network
@@ -126,7 +126,7 @@ def _efficient(plan: Plan, rounds: Floats, budget_s: float) -> Reference | None:
 
 
 def _bound(plan: Plan, rounds: Floats) -> Reference | None:
-    from pushsa.theory.bounds import quick_bound
+    from pushsa.prediction.bounds.curve import quick_bound
 
     bound = quick_bound(plan)
     return None if bound is None else Reference(*_within(rounds, *bound))

@@ -20,8 +20,8 @@ from pushsa.reporting.charts import (
 from pushsa.reporting.convergence import ROUND, recorded
 from pushsa.reporting.layout import places
 from pushsa.reporting.references import Reference, References, is_drawable
-from pushsa.results.result import Result
-from pushsa.results.wording import agent
+from pushsa.reporting.result import Result
+from pushsa.storage.wording import agent
 from pushsa_agent.arrays import Floats
 
 _MAX_NAMED = 24

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pushsa.analysis.setting import Setting
 from pushsa.networks.schedules import CyclicSchedule
-from pushsa.setting import Setting
 from pushsa_agent.arrays import Floats, Integers
-from pushsa_agent.graphs import Graphs
+from pushsa_agent.protocol.graphs import Graphs
 
 _SAMPLE_ARCS = 2**17
 

@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from pushsa.errors import InputError
-from pushsa.experiments.code import source_file
-from pushsa.experiments.loading import as_mapping
-from pushsa.experiments.saving import file_digest
-from pushsa.experiments.schema import Experiment
+from pushsa.inputs.code import source_file
+from pushsa.inputs.loading import as_mapping
+from pushsa.inputs.schema import Experiment
+from pushsa.storage.saving import file_digest
+from pushsa_agent.errors import InputError
 
 _ATOMS = str | bytes | int | float | complex | np.generic | range | None
 _CLASS_HOUSEKEEPING = ("_abc_impl", "__dict__", "__weakref__", "__firstlineno__", "__slotnames__")

@@ -6,15 +6,15 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from pushsa.errors import InputError
 from pushsa.reporting.compared import Compared
-from pushsa.results import disk
-from pushsa.results.folder import claim_folder
-from pushsa.results.integrity import checked_round
-from pushsa.results.result import read_run
-from pushsa.results.summary import read_summary
+from pushsa.reporting.result import read_run
+from pushsa.storage import disk
+from pushsa.storage.folder import claim_folder
+from pushsa.storage.integrity import checked_round
+from pushsa.storage.summary import read_summary
 from pushsa.sweeps.grid import Cell
-from pushsa_agent.messages import Outcome
+from pushsa_agent.errors import InputError
+from pushsa_agent.protocol.messages import Outcome
 
 log = logging.getLogger("pushsa")
 

@@ -10,10 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pushsa import limits
-from pushsa.errors import InputError
-from pushsa.experiments.code import name_of
-from pushsa.experiments.loading import (
+from pushsa.inputs.code import name_of
+from pushsa.inputs.loading import (
     ExperimentLike,
     as_mapping,
     load_experiment,
@@ -21,7 +19,9 @@ from pushsa.experiments.loading import (
     shallow,
     split_override,
 )
-from pushsa.experiments.schema import Experiment
+from pushsa.inputs.schema import Experiment
+from pushsa_agent import limits
+from pushsa_agent.errors import InputError
 
 MAX_CELLS = 10_000
 _MAX_NAME = 120

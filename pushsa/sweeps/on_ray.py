@@ -8,10 +8,10 @@ from typing import Any
 
 import ray
 
-from pushsa.results import disk
+from pushsa.storage import disk
 from pushsa.sweeps.pool import TICK_S, Ended, Job
 from pushsa.sweeps.worker import run_cell
-from pushsa_agent.messages import Outcome
+from pushsa_agent.protocol.messages import Outcome
 
 Files = dict[str, bytes]
 

@@ -16,11 +16,11 @@ from contextlib import suppress
 from multiprocessing.connection import wait
 from pathlib import Path
 
-from pushsa.limits import cores
 from pushsa.sweeps.worker import GRACE_S
-from pushsa_agent.messages import Outcome
-from pushsa_coordinator.local import ONE_THREAD
-from pushsa_coordinator.restarts import describe_exit
+from pushsa_agent.limits import cores
+from pushsa_agent.protocol.messages import Outcome
+from pushsa_coordinator.launch.local import ONE_THREAD
+from pushsa_coordinator.launch.restarts import describe_exit
 
 Job = tuple[bytes, Path]  # a pickled order, and the cell's folder
 Ended = Generator[dict[Path, Outcome], None, None]

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
 from pushsa.console import errors
-from pushsa.results.wording import tally
+from pushsa.storage.wording import tally
 
 log = logging.getLogger("pushsa")
 

@@ -11,16 +11,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pushsa.errors import InputError
-from pushsa.experiments.code import sendable
-from pushsa.experiments.loading import ExperimentLike
-from pushsa.experiments.schema import Experiment
-from pushsa.limits import cores
+from pushsa.inputs.code import sendable
+from pushsa.inputs.loading import ExperimentLike
+from pushsa.inputs.schema import Experiment
 from pushsa.reporting.compared import Compared
 from pushsa.reporting.comparison import Comparison
-from pushsa.results import disk
-from pushsa.results.wording import counted
 from pushsa.running import Backend, require_backend
+from pushsa.storage import disk
+from pushsa.storage.wording import counted
 from pushsa.sweeps import folder as folders
 from pushsa.sweeps.fingerprints import Fingerprints
 from pushsa.sweeps.grid import Grid, cells_of
@@ -28,8 +26,10 @@ from pushsa.sweeps.pool import Ended, run_here
 from pushsa.sweeps.progress import counting
 from pushsa.sweeps.table import rows_of, write_table
 from pushsa.sweeps.worker import Order
-from pushsa_agent.messages import Outcome
-from pushsa_agent.process import signals_noted
+from pushsa_agent.errors import InputError
+from pushsa_agent.limits import cores
+from pushsa_agent.protocol.messages import Outcome
+from pushsa_agent.transport.process import signals_noted
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pushsa.reporting.compared import Compared
-from pushsa.results import disk
+from pushsa.storage import disk
 
 
 def rows_of(cells: Sequence[Compared]) -> list[dict[str, Any]]:

@@ -19,10 +19,10 @@ from queue import SimpleQueue
 from typing import NamedTuple
 
 from pushsa import running
-from pushsa.errors import ClusterError, InputError
-from pushsa.experiments.schema import Experiment
-from pushsa.results import disk
-from pushsa_agent.messages import Outcome
+from pushsa.inputs.schema import Experiment
+from pushsa.storage import disk
+from pushsa_agent.errors import ClusterError, InputError
+from pushsa_agent.protocol.messages import Outcome
 
 GRACE_S = 10.0
 

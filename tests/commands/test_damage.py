@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import pushsa
-from pushsa.results import disk
-from pushsa.results.journal import Journal
-from pushsa.results.writer import RunWriter
+from pushsa.storage import disk
+from pushsa.storage.journal import Journal
+from pushsa.storage.writer import RunWriter
 from tests.support.commands import ROOT, invoke
 from tests.support.experiments import assert_same_bits, linear, write
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import pushsa
-from pushsa import examples
 from pushsa.cli.app import app
+from pushsa.inputs import examples
 from tests.support.commands import invoke, invoke_json
 
 
@@ -20,7 +20,8 @@ def test_help_shows_an_example(name):
 
 
 @pytest.mark.parametrize(
-    "module", ["pushsa.cli.app", "pushsa_coordinator.nursery, pushsa.algorithms"]
+    "module",
+    ["pushsa.cli.app", "pushsa_coordinator.launch.nursery, pushsa_agent.learning.algorithms"],
 )
 def test_help_and_agents_load_nothing_heavy(module):
     code = f"import sys, {module}; print(*sys.modules)"

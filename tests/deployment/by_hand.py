@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 
 from pushsa.deployment.writing import deploy
-from pushsa.experiments.loading import load_experiment
-from pushsa.results.result import load
-from pushsa_agent.addresses import reserved_port
+from pushsa.inputs.loading import load_experiment
+from pushsa.reporting.result import load
+from pushsa_agent.transport.addresses import reserved_port
 from tests.support.commands import wait_for
 
 _FORKS = multiprocessing.get_context("forkserver")

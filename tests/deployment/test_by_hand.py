@@ -3,8 +3,8 @@
 import signal
 
 import pushsa
-from pushsa.results.summary import read_summary
-from pushsa_agent import wire
+from pushsa.storage.summary import read_summary
+from pushsa_agent.protocol import wire
 from tests.deployment.by_hand import assert_same_bits
 
 

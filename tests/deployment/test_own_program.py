@@ -8,7 +8,7 @@ import pytest
 
 import pushsa
 from pushsa.examples import cartpole
-from pushsa.problems.stream import LiveSource
+from pushsa_agent.learning.stream import LiveSource
 
 WITHOUT_CODE = {"problem.source": None, "problem.reward": None}
 AGENTS = [f"agent-{agent}" for agent in range(4)]

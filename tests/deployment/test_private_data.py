@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import pushsa
-from pushsa_agent import wire
-from pushsa_agent.transport import Transport
+from pushsa_agent.protocol import wire
+from pushsa_agent.transport.sockets import Transport
 from tests.deployment.by_hand import assert_same_bits
 
 MARKER = 7.3141592653

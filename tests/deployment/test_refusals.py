@@ -10,10 +10,10 @@ import zmq
 from zmq.utils.monitor import recv_monitor_message
 
 from pushsa.deployment.public import read_manifest
-from pushsa.results.summary import read_summary
-from pushsa_agent import wire
-from pushsa_agent.members import COLLECTOR, COORDINATOR, ORACLE
-from pushsa_agent.messages import (
+from pushsa.storage.summary import read_summary
+from pushsa_agent.protocol import wire
+from pushsa_agent.protocol.members import COLLECTOR, COORDINATOR, ORACLE
+from pushsa_agent.protocol.messages import (
     Heartbeat,
     Identity,
     Open,

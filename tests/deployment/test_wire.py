@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pushsa_agent import messages as m
-from pushsa_agent import wire
-from pushsa_agent.graphs import Graphs
-from pushsa_agent.learner import Reading
+from pushsa_agent.learning.learner import Reading
+from pushsa_agent.protocol import messages as m
+from pushsa_agent.protocol import wire
+from pushsa_agent.protocol.graphs import Graphs
 
 _IDENTITY = m.Identity(3, "a1", 0, "host", 77, "10.0.0.1:5", "e", "")
 _SNAPSHOT = m.Snapshot({"state": np.ones((2, 3))}, {"sent": np.zeros((0, 2), np.int64)})

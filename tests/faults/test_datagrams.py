@@ -9,15 +9,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pushsa_agent import addresses, wire
-from pushsa_agent.datagrams import COPIES_A_PLEA, Datagrams
-from pushsa_agent.lossy_transport import STALLED_AFTER_MISSES, LossyTransport
-from pushsa_agent.members import everyone
-from pushsa_agent.messages import Parcel, Receipt
-from pushsa_agent.pieces import MAX_PIECES, PIECE_BYTES, Assembly, cut
-from pushsa_agent.ports import Timing
-from pushsa_agent.secure import Keys, new_keys
-from pushsa_agent.transport import Cluster, Seat
+from pushsa_agent.protocol import wire
+from pushsa_agent.protocol.members import everyone
+from pushsa_agent.protocol.messages import Parcel, Receipt
+from pushsa_agent.protocol.ports import Timing
+from pushsa_agent.transport import addresses
+from pushsa_agent.transport.datagrams import COPIES_A_PLEA, Datagrams
+from pushsa_agent.transport.lossy_transport import STALLED_AFTER_MISSES, LossyTransport
+from pushsa_agent.transport.pieces import MAX_PIECES, PIECE_BYTES, Assembly, cut
+from pushsa_agent.transport.secure import Keys, new_keys
+from pushsa_agent.transport.sockets import Cluster, Seat
 from tests.support.commands import wait_for
 
 KEYS = new_keys(everyone(2))

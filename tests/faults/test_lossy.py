@@ -11,11 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pushsa
-from pushsa.results.journal import Journal
-from pushsa_agent.faults import Faults
-from pushsa_agent.graphs import Neighbourhood
-from pushsa_agent.learner import DivergenceError
-from pushsa_agent.messages import Parcel, Share, Snapshot
+from pushsa.storage.journal import Journal
+from pushsa_agent.learning.learner import DivergenceError
+from pushsa_agent.protocol.faults import Faults
+from pushsa_agent.protocol.graphs import Neighbourhood
+from pushsa_agent.protocol.messages import Parcel, Share, Snapshot
 from tests.support.clusters import await_round
 from tests.support.commands import finish, start
 from tests.support.experiments import linear, plan, simulated, weight_in_system, write

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import pushsa
-from pushsa.results.journal import Journal
-from pushsa_agent.addresses import reserved_port
+from pushsa.storage.journal import Journal
+from pushsa_agent.transport.addresses import reserved_port
 from tests.support.commands import command, finish
 from tests.support.experiments import linear, weight_in_system
 from tests.support.namespaces import deploy, lan

@@ -5,8 +5,8 @@ from collections import Counter
 
 import pytest
 
-from pushsa_agent.lossy import LossyLinks
-from pushsa_coordinator.oracle import Oracle
+from pushsa_agent.protocol.lossy import LossyLinks
+from pushsa_coordinator.services.oracle import Oracle
 from tests.faults.world import VARIANTS, World, faulty_seeds
 
 LOSSY_SEEDS = range(len(VARIANTS) - 1, 400, len(VARIANTS))

@@ -9,13 +9,13 @@ from functools import cache
 
 import numpy as np
 
-from pushsa.cluster import ClusterPlan
-from pushsa_agent import wire
-from pushsa_agent.member import Context
-from pushsa_agent.members import COORDINATOR, everyone
-from pushsa_agent.messages import Identity
-from pushsa_agent.ports import Post
-from pushsa_coordinator.interfaces import BEGINNING, Epoch
+from pushsa.planning.cluster import ClusterPlan
+from pushsa_agent.protocol import wire
+from pushsa_agent.protocol.member import Context
+from pushsa_agent.protocol.members import COORDINATOR, everyone
+from pushsa_agent.protocol.messages import Identity
+from pushsa_agent.protocol.ports import Post
+from pushsa_coordinator.services.interfaces import BEGINNING, Epoch
 from tests.support.experiments import linear, plan, simulated, weight_in_system
 
 ROUNDS = 40

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pushsa import limits
-from pushsa.experiments.loading import load_experiment
+from pushsa.inputs.loading import load_experiment
+from pushsa_agent import limits
 from tests.support.commands import command, invoke
 from tests.support.experiments import linear, write
 

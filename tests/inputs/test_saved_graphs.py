@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import pushsa
-from pushsa.experiments.schema import Network
+from pushsa.inputs.schema import Network
 from pushsa.networks.reading import links_from_file
 from tests.inputs.test_graph_files import arcs_by_round, lake
 from tests.support.experiments import linear, setting

@@ -10,9 +10,8 @@ import pandas as pd
 import pytest
 
 import pushsa
-from pushsa.experiments.schema import Dialect
-from pushsa.readers.arrays import read_matrix
-from pushsa.readers.tables import read_table
+from pushsa_agent.readers.arrays import read_matrix
+from pushsa_agent.readers.tables import Dialect, read_table
 from tests.support.experiments import setting
 
 XY = [[0.5, 10.0], [1.5, 30.0], [2.5, 20.0]]

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import pushsa
-from pushsa.readers.arrays import read_matrix
+from pushsa_agent.readers.arrays import read_matrix
 
 _RNG = np.random.default_rng(0)
 TABLE = pd.DataFrame(

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import pushsa
-from pushsa.experiments.loading import parse_overrides
+from pushsa.inputs.loading import parse_overrides
 from tests.support.commands import command
 from tests.support.experiments import linear, write
 

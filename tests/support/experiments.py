@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 import tomli_w
 
-from pushsa.experiments.loading import load_experiment
-from pushsa.plan import make_plan
-from pushsa.setting import Setting
-from pushsa.simulator.loop import simulate
-from pushsa_coordinator.interfaces import BEGINNING, Epoch
+from pushsa.analysis.setting import Setting
+from pushsa.engines.simulation import simulate
+from pushsa.inputs.loading import load_experiment
+from pushsa.planning.plan import make_plan
+from pushsa_coordinator.services.interfaces import BEGINNING, Epoch
 from tests.support import dense
 
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pushsa
-from pushsa import examples
+from pushsa.inputs import examples
 from tests.support import dense, moments
 from tests.support.commands import invoke_json
 from tests.support.experiments import linear, write

@@ -1,0 +1,1 @@
+"""The arithmetic of a round: rules, drifts and running sums."""

@@ -1,0 +1,94 @@
+"""Rounds of exchange with the neighbours, over links that lose nothing."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from pushsa_agent.arrays import State
+from pushsa_agent.learning.learner import DivergenceError, Learner, is_sane
+from pushsa_agent.protocol.graphs import Neighbourhood
+from pushsa_agent.protocol.messages import MAX_LEAD_ROUNDS, Message, Share
+from pushsa_agent.protocol.ports import Clock, Post
+
+# For each round: the neighbours, the sample as the learner has prepared it, and the step.
+Rounds = Iterable[tuple[Neighbourhood, Any, float]]
+# A piece of work that pauses, yielding the members that it waits for, if any.
+Waiting = Iterator[tuple[int, ...]]
+
+
+class Links(ABC):
+    def __init__(
+        self, agent: int, learner: Learner, post: Post, clock: Clock, epoch: int, round: int
+    ) -> None:
+        self.agent = agent
+        self.learner = learner
+        self.post = post
+        self.clock = clock
+        self.epoch = epoch
+        self.round = round
+        self.pause_at = math.inf
+
+    @abstractmethod
+    def accept(self, sender: int, message: Message) -> bool:
+        """Keep a neighbour's message if it is of use, and say whether it was."""
+
+    @abstractmethod
+    def run(self, rounds: Rounds) -> Waiting:
+        """Take the learner through these rounds, pausing after any that ends past `pause_at`."""
+
+    def patience_s(self) -> float:
+        """How much longer the present wait may last."""
+        return math.inf
+
+    def save(self) -> State:
+        return {}
+
+    def restore(self, state: State) -> None:  # noqa: B027 (reliable links remember nothing)
+        pass
+
+
+class ReliableLinks(Links):
+    """Waits for each in-neighbour's message of this round, and keeps the early ones."""
+
+    def __init__(
+        self, agent: int, learner: Learner, post: Post, clock: Clock, epoch: int, round: int
+    ) -> None:
+        super().__init__(agent, learner, post, clock, epoch, round)
+        self._inbox: dict[tuple[int, int], bytes] = {}  # by round and sender
+        self._bytes = learner.state.nbytes
+
+    def accept(self, sender: int, message: Message) -> bool:
+        return type(message) is Share and self._keep(sender, *message)
+
+    def _keep(self, sender: int, epoch: int, round: int, values: bytes) -> bool:
+        return (
+            epoch == self.epoch
+            and 0 <= round - self.round < MAX_LEAD_ROUNDS
+            and len(values) == self._bytes
+            and self._inbox.setdefault((round, sender), values) is values
+        )
+
+    def run(self, rounds: Rounds) -> Waiting:
+        learner, post, inbox = self.learner, self.post, self._inbox
+        shape = learner.state.shape
+        for (senders, weights, receivers, _), sample, step in rounds:
+            round = self.round
+            inbox[round, self.agent] = own = learner.message(sample, step).tobytes()
+            post.share(receivers, self.epoch, round, own)
+            stacked = bytearray()
+            for sender in senders:  # in their order, so that no sum depends on who was quickest
+                while (values := inbox.pop((round, sender), None)) is None:
+                    if heard := post.overhear():
+                        self._keep(heard[0], heard[1], heard[2], heard[3])
+                    else:
+                        yield (sender,)
+                if not is_sane(values):
+                    raise DivergenceError(round, sender, np.frombuffer(values))
+                stacked += values
+            learner.combine(np.ndarray((len(senders), *shape), float, stacked), weights)
+            self.round = round + 1
+            if self.clock() > self.pause_at:
+                yield ()

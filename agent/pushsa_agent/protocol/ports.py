@@ -1,0 +1,73 @@
+"""What a role's logic needs of the world, and what the world needs of it.
+
+The logic of agent, coordinator, oracle and collector touches no socket, clock or disk. Real
+processes give it ZeroMQ; the fault tests give it a simulation.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, Protocol
+
+from pushsa_agent.protocol.messages import Message, Outcome, Share
+
+Clock = Callable[[], float]
+
+# The topic of samples that all agents share. Any other topic is an agent's number.
+EVERYONE = -1
+
+
+class Timing(NamedTuple):
+    heartbeat_s: float = 0.5
+    liveness_s: float = 5.0  # silent for longer, a process may be replaced
+    timeout_s: float = 60.0  # how long survivors wait for it
+    join_timeout_s: float = 600.0
+    farewell_s: float = 8.0  # for a last checkpoint; Docker kills 10 s after its SIGTERM
+
+
+class LinkError(Exception):
+    """An address cannot be used."""
+
+
+class Post(Protocol):
+    """The part of the network that a round uses. All but `send` only makes it quicker."""
+
+    def send(self, members: Iterable[int], message: Message) -> None: ...
+
+    def share(self, agents: Iterable[int], epoch: int, round: int, values: bytes) -> None:
+        """Send a Share."""
+        self.send(agents, Share(epoch, round, values))
+
+    def overhear(self) -> tuple[int, int, int, bytes] | None:
+        """The sender and the fields of the next Share, if one comes at once."""
+        return None
+
+    def note_miss(self, agent: int) -> None:
+        """This neighbour has missed a deadline, which may call for another way to it."""
+        return
+
+
+class Network(Post, Protocol):
+    """No call blocks for more than a moment, and any message may be lost."""
+
+    def publish(self, topic: int, message: Message) -> None: ...
+
+    def reply(self, incarnation: str, message: Message) -> None:
+        """From the coordinator to one process."""
+
+    def connect(self, member: int, address: str) -> None: ...
+
+    def subscribe(self, member: int, address: str, topic: int) -> None:
+        """An address with no host is on the coordinator's."""
+
+    def disconnect(self) -> None:
+        """Undo every `connect` and `subscribe`, and drop what is queued on them."""
+
+
+class Role(Protocol):
+    outcome: Outcome | None  # set when the process should exit
+
+    def receive(self, sender: int, message: Message) -> None: ...
+
+    def advance(self) -> float:
+        """Do a bounded piece of work, and say how long to sleep if no message comes."""
+
+    def interrupt(self) -> None: ...

@@ -1,0 +1,1 @@
+"""ZeroMQ with CURVE, the datagrams of lossy links, and the loop that a process runs."""

@@ -1,0 +1,103 @@
+"""A second way between neighbours on lossy links, for when TCP stalls.
+
+A lost acknowledgement looks like a long round trip to TCP, so at 30% loss its timer climbs to
+seconds, whatever its options. An agent that hears nothing therefore *pleads*, and for a while the
+neighbour copies its messages into UDP datagrams. ZeroMQ's own UDP is a draft, without CURVE.
+
+A datagram is its sender's number, and a NaCl box between the two agents' CURVE keys. The box has
+that number again, so that it cannot be reflected, and the random token of the process that pleaded,
+so that it cannot be replayed to a later run.
+"""
+
+import secrets
+import socket
+import struct
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from nacl.exceptions import CryptoError
+from nacl.public import Box, PrivateKey, PublicKey
+from zmq.utils import z85
+
+from pushsa_agent.protocol import wire
+from pushsa_agent.protocol.messages import Message, Received
+from pushsa_agent.transport.pieces import PIECE_BYTES, Assembly, cut
+from pushsa_agent.transport.secure import Keys
+
+COPIES_A_PLEA = 64
+
+_SENDER_BYTES, _TOKEN_BYTES = 4, 16
+_HEAD = struct.Struct(f">I{_TOKEN_BYTES}sBB")  # sender, token, index and count of pieces
+_PLEA = 0  # as a count of pieces
+_MAX_BATCH = 256
+
+
+@dataclass
+class _Neighbour:
+    address: tuple[str, int]
+    box: Box
+    token: bytes = b""
+    copies_owed: int = 0
+    assembly: Assembly = field(default_factory=Assembly)
+
+
+class Datagrams:
+    def __init__(
+        self, agent: int, keys: Keys, decode: Callable[[int, bytes], Received | None]
+    ) -> None:
+        self.socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+        self.socket.setblocking(False)
+        self._agent = agent
+        self._keys = keys
+        self._secret = PrivateKey(z85.decode(keys.secret))
+        self._decode = decode
+        self._token = secrets.token_bytes(_TOKEN_BYTES)
+        self._neighbours: dict[int, _Neighbour] = {}
+
+    def connect(self, agent: int, address: tuple[str, int]) -> None:
+        public = PublicKey(z85.decode(self._keys.public[agent]))
+        self._neighbours[agent] = _Neighbour(address, Box(self._secret, public))
+
+    def disconnect(self) -> None:
+        self._neighbours.clear()
+
+    def plead(self, agent: int) -> None:
+        self._post(self._neighbours[agent], _HEAD.pack(self._agent, self._token, 0, _PLEA))
+
+    def copy(self, member: int, message: Message) -> None:
+        """Send this message as datagrams too, if that member has pleaded of late."""
+        if (neighbour := self._neighbours.get(member)) and neighbour.copies_owed:
+            neighbour.copies_owed -= 1
+            pieces = cut(message)
+            for index, piece in enumerate(pieces):
+                head = _HEAD.pack(self._agent, neighbour.token, index, len(pieces))
+                self._post(neighbour, head + wire.encode(piece))
+
+    def _post(self, neighbour: _Neighbour, text: bytes) -> None:
+        with suppress(OSError):  # a full buffer or a firewall loses it, like any other
+            datagram = text[:_SENDER_BYTES] + neighbour.box.encrypt(text)
+            self.socket.sendto(datagram, neighbour.address)
+
+    def receive(self) -> Iterator[Received]:
+        with suppress(BlockingIOError):
+            for _ in range(_MAX_BATCH):
+                with suppress(CryptoError, struct.error):  # anyone can send to a UDP port
+                    if received := self._open(self.socket.recv(2 * PIECE_BYTES)):
+                        yield received
+
+    def _open(self, datagram: bytes) -> Received | None:
+        sender = int.from_bytes(datagram[:_SENDER_BYTES])
+        if not (neighbour := self._neighbours.get(sender)):
+            return None
+        text = neighbour.box.decrypt(datagram[_SENDER_BYTES:])
+        sealed_by, token, index, count = _HEAD.unpack_from(text)
+        if sealed_by != sender:
+            return None
+        if count == _PLEA:
+            neighbour.token, neighbour.copies_owed = token, COPIES_A_PLEA
+            return None
+        if token != self._token or not (piece := self._decode(sender, text[_HEAD.size :])):
+            return None
+        message = neighbour.assembly.add(index, count, piece[1])
+        return None if message is None else (sender, message)

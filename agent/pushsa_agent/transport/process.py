@@ -1,0 +1,127 @@
+"""The loop that runs one role on real sockets and a real clock."""
+
+import logging
+import os
+import secrets
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+
+import numpy as np
+
+from pushsa_agent.protocol.member import Context
+from pushsa_agent.protocol.messages import Identity, Outcome
+from pushsa_agent.protocol.ports import LinkError, Role
+from pushsa_agent.transport import addresses
+from pushsa_agent.transport.sockets import Cluster, Seat, Transport
+
+log = logging.getLogger("pushsa")
+
+_MAX_SLEEP_S = 0.5
+
+
+class AwakeClock:
+    """Skips long pauses of this process, after which it would take all others for dead."""
+
+    def __init__(self) -> None:
+        self._last = self._origin = time.monotonic()
+
+    def read(self) -> float:
+        now = time.monotonic()
+        if now - self._last > 1.0:
+            self._origin += now - self._last - 1.0
+        self._last = now
+        return now - self._origin
+
+
+def serve(
+    new_role: Callable[[Context], Role],
+    cluster: Cluster,
+    seat: Seat,
+    abandoned: Callable[[], bool] = lambda: False,
+) -> Outcome:
+    """Run a role to its end. Raises LinkError if it cannot take its seat."""
+    incarnation = secrets.token_hex(8)
+    own_host = _find_route(seat, cluster.timing.join_timeout_s)
+    with (
+        closing(_transport_for(cluster, seat)(cluster, seat, incarnation, own_host)) as transport,
+        signals_noted() as signals,
+        np.errstate(all="ignore"),  # divergence has a message of its own
+    ):
+        where = socket.gethostname(), os.getpid(), transport.address
+        digests = cluster.experiment_digest, seat.data_digest
+        identity = Identity(seat.member, incarnation, seat.restarts, *where, *digests)
+        clock = AwakeClock().read
+        role = new_role(Context(identity, cluster.agent_names, cluster.timing, transport, clock))
+        log.info("Process %d is at %s.", os.getpid(), transport.address)
+        shaken_at = clock()
+        while role.outcome is None:
+            delay = role.advance()
+            for sender, message in transport.receive(
+                0 if role.outcome else min(delay, _MAX_SLEEP_S)
+            ):
+                role.receive(sender, message)
+            if signals:
+                signals.pop()
+                role.interrupt()
+            if abandoned() and role.outcome is None:
+                return Outcome("left", "The launcher is gone.")
+            if not transport.handshakes_failed:
+                shaken_at = clock()
+            elif clock() - shaken_at > 2 * cluster.timing.liveness_s:
+                return Outcome("failed", _refused_handshakes(seat))
+        log.info("Ended: %s. %s", *role.outcome)
+        return role.outcome
+
+
+def _transport_for(cluster: Cluster, seat: Seat) -> type[Transport]:
+    if not cluster.lossy or seat.member < 0 or seat.unix_sockets:  # those lose nothing
+        return Transport
+    from pushsa_agent.transport.lossy_transport import (
+        LossyTransport,  # no other process should load NaCl
+    )
+
+    return LossyTransport
+
+
+def _find_route(seat: Seat, timeout_s: float) -> str:
+    """Wait for the coordinator's name to resolve, as a container's does only once it runs."""
+    host, port = addresses.split(seat.coordinator)
+    give_up_at, complain_at = time.monotonic() + timeout_s, time.monotonic() + 2
+    while True:
+        try:
+            return addresses.own_host_towards(host, port)
+        except LinkError as error:
+            if time.monotonic() > give_up_at:
+                raise LinkError(f"No link to the coordinator at {host}:{port}: {error}") from None
+            if time.monotonic() > complain_at:
+                complain_at += 10
+                log.warning("Waiting for the coordinator: %s", error)
+            time.sleep(0.25)
+
+
+def _refused_handshakes(seat: Seat) -> str:
+    return (
+        f"Something listens at {seat.coordinator}, but every handshake with it fails, so it is "
+        "not the coordinator that these keys were made for. This process may be left from an "
+        "earlier run: give all processes their files from one `pushsa deploy`."
+    )
+
+
+@contextmanager
+def signals_noted() -> Iterator[list[int]]:
+    """Turn Ctrl-C and SIGTERM into entries of a list, to be acted on at a safe moment."""
+    noted: list[int] = []
+    is_main = threading.current_thread() is threading.main_thread()
+    previous = {
+        number: signal.signal(number, lambda number, _: noted.append(number))
+        for number in ((signal.SIGINT, signal.SIGTERM) if is_main else ())
+    }
+    try:
+        yield noted
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -1,0 +1,282 @@
+"""The ZeroMQ side of a process: the `Network` that real roles talk through."""
+
+import logging
+import math
+import secrets
+import socket as sockets
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import zmq
+import zmq.backend
+from zmq.utils.monitor import recv_monitor_message
+
+from pushsa_agent.protocol import wire
+from pushsa_agent.protocol.members import COORDINATOR, ORACLE, label
+from pushsa_agent.protocol.messages import Message, Pulse, Received
+from pushsa_agent.protocol.ports import LinkError, Timing
+from pushsa_agent.protocol.wire import BIN32, SHARE_HEAD, SHARE_START, UINT64
+from pushsa_agent.transport import addresses
+from pushsa_agent.transport.ear import Ear
+from pushsa_agent.transport.secure import Keys, SecureSockets, Socket, reserve_descriptors
+
+log = logging.getLogger("pushsa")
+
+_TOPIC_BYTES = 4
+_MAX_BATCH = 256
+_HANDSHAKES = (
+    zmq.EVENT_HANDSHAKE_SUCCEEDED
+    | zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
+    | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
+    | zmq.EVENT_HANDSHAKE_FAILED_AUTH
+)
+_NOBLOCK = int(zmq.NOBLOCK)
+_send = zmq.backend.Socket.send  # without the options that cost more than the sending does
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """What every process of a run knows."""
+
+    agent_names: list[str]
+    experiment_digest: str
+    timing: Timing
+    max_frame_bytes: int
+    max_neighbours: int
+    lossy: bool
+
+    def descriptors(self, member: int) -> int:
+        """How many open files a process needs, with room for connections that are closing."""
+        per_neighbour = 6 if self.lossy else 4
+        return 48 + (
+            per_neighbour * self.max_neighbours if member >= 0 else 3 * len(self.agent_names)
+        )
+
+
+@dataclass(frozen=True)
+class Seat:
+    """What one process alone knows."""
+
+    member: int
+    keys: Keys
+    coordinator: str
+    listen: str = ""
+    advertise: str = ""
+    schedule_port: int = 0
+    listener_fd: int | None = None  # a launcher's socket, which outlives a coordinator
+    restarts: int = 0
+    data_digest: str = ""
+    unix_sockets: bool = False  # every agent is on this host, and listens on one as well
+
+
+class Transport:
+    def __init__(self, cluster: Cluster, seat: Seat, incarnation: str, own_host: str) -> None:
+        reserve_descriptors(needed := cluster.descriptors(seat.member))
+        self.handshakes_failed = 0  # with the coordinator, since the last that worked
+        self._cluster = cluster
+        self._seat = seat
+        self._secure = SecureSockets(seat.keys, cluster.max_frame_bytes, needed)
+        self._poller = zmq.Poller()
+        self._poller.register(self._secure.gate, zmq.POLLIN)
+        self._outlets: dict[int, Socket] = {}
+        self._publishers: dict[Socket, int] = {}
+        self._complaints: set[tuple[int, type]] = set()
+        self._monitors: dict[Socket, Callable[[int, int], None]] = {}
+        try:
+            self.address = self._open(incarnation, own_host)
+        except BaseException:
+            self.close()
+            raise
+
+    def _open(self, incarnation: str, own_host: str) -> str:
+        seat = self._seat
+        host, port = addresses.split(seat.listen)
+        public_host, public_port = addresses.split(seat.advertise)
+        host = addresses.resolve(host or (addresses.ANY_HOST if public_host else own_host))
+        publishes = seat.member in (COORDINATOR, ORACLE)
+        self._inlet = self._secure.server(zmq.PUB if publishes else zmq.ROUTER)
+        self._ear = Ear(self._inlet, len(self._cluster.agent_names), self._decode)
+        self.overhear = self._ear.overhear
+        if not publishes:
+            self._poller.register(self._inlet, zmq.POLLIN)
+
+        if seat.member == COORDINATOR:
+            self._control = self._secure.server(zmq.ROUTER)
+            port = port or addresses.split(seat.coordinator)[1]
+            _bind(self._control, host, port, seat.listener_fd)
+            port = seat.schedule_port
+        else:
+            self._control = self._dial_coordinator(incarnation)
+        self._poller.register(self._control, zmq.POLLIN)
+        port = self._listen(host, port or public_port)
+        reachable = own_host if host == addresses.ANY_HOST else host
+        return f"{public_host or reachable}:{public_port or port}"
+
+    def _listen(self, host: str, port: int) -> int:
+        port = _bind(self._inlet, host, port)
+        if self._seat.unix_sockets and self._seat.member >= 0:
+            self._inlet.bind(self._unix_endpoint(self._seat.member, port))
+        return port
+
+    def _dial_coordinator(self, incarnation: str) -> Socket:
+        control = self._secure.client(zmq.DEALER, COORDINATOR)
+        control.routing_id = incarnation.encode()
+        control.linger = 500  # ms, for the last heartbeat
+        self._watch(control, _HANDSHAKES, self._note_handshake)
+        # By name, which ZeroMQ resolves anew each time: a restarted container may have moved.
+        control.connect("tcp://{}:{}".format(*addresses.split(self._seat.coordinator)))
+        self._outlets[COORDINATOR] = control
+        return control
+
+    def _watch(self, socket: Socket, events: int, note: Callable[[int, int], None]) -> Socket:
+        """Have `note` called with each of these events, and its value."""
+        # Its default name is reused with a descriptor, which may be before the old one is free.
+        monitor = socket.get_monitor_socket(events, f"inproc://{secrets.token_hex(8)}")
+        self._monitors[monitor] = note
+        self._poller.register(monitor, zmq.POLLIN)
+        return monitor
+
+    def _unwatch(self, monitor: Socket) -> None:
+        del self._monitors[monitor]
+        self._poller.unregister(monitor)
+        monitor.close()
+
+    def _note_handshake(self, event: int, _: int) -> None:
+        has_worked = event == zmq.EVENT_HANDSHAKE_SUCCEEDED
+        self.handshakes_failed = 0 if has_worked else self.handshakes_failed + 1
+
+    def send(self, members: Iterable[int], message: Message) -> None:
+        frame = wire.encode(message)
+        for member in members:
+            try:  # noqa: SIM105 (suppress costs a microsecond in every round)
+                _send(self._outlets[member], frame, _NOBLOCK)
+            except zmq.Again:
+                pass  # a lost message like any other
+
+    def share(self, agents: Iterable[int], epoch: int, round: int, values: bytes) -> None:
+        frame = SHARE_HEAD.pack(SHARE_START, epoch, UINT64, round, BIN32, len(values)) + values
+        for agent in agents:
+            _send(self._outlets[agent], frame, _NOBLOCK)  # a reliable link's queue has no limit
+
+    def note_miss(self, agent: int) -> None:
+        """There is no other way to try."""
+
+    def publish(self, topic: int, message: Message) -> None:
+        self._inlet.send(_prefix(topic) + wire.encode(message))
+
+    def reply(self, incarnation: str, message: Message) -> None:
+        self._control.send_multipart([incarnation.encode(), wire.encode(message)])
+
+    def connect(self, member: int, address: str) -> None:
+        endpoint = self._endpoint(member, address)
+        self._outlets[member] = socket = self._secure.client(zmq.DEALER, member)
+        socket.routing_id = secrets.token_hex(16).encode()
+        socket.rcvhwm = 1  # nothing should come back
+        self._dial(member, socket, endpoint)
+
+    def _dial(self, member: int, outlet: Socket, endpoint: str) -> None:
+        outlet.connect(endpoint)
+
+    def subscribe(self, member: int, address: str, topic: int) -> None:
+        endpoint = self._endpoint(member, address)
+        socket = self._secure.client(zmq.SUB, member)
+        socket.subscribe(_prefix(topic))
+        socket.connect(endpoint)
+        self._publishers[socket] = member
+        self._poller.register(socket, zmq.POLLIN)
+
+    def _endpoint(self, member: int, address: str) -> str:
+        try:
+            host, port = addresses.split(address)
+            host = addresses.resolve(host or addresses.split(self._seat.coordinator)[0])
+        except LinkError as error:
+            raise LinkError(f"{self._label(member)} at {address}: {error}") from None
+        is_near = self._seat.unix_sockets and member >= 0
+        return self._unix_endpoint(member, port) if is_near else f"tcp://{host}:{port}"
+
+    def _unix_endpoint(self, agent: int, port: int) -> str:
+        """In Linux's abstract namespace, where a killed process leaves no file behind."""
+        return f"ipc://@pushsa-{self._seat.keys.public[agent][:12].encode().hex()}-{port}"
+
+    def disconnect(self) -> None:
+        for member in self._outlets.keys() - {COORDINATOR}:
+            outlet = self._outlets.pop(member)
+            outlet.disable_monitor()
+            outlet.close()
+        for socket in self._publishers:
+            self._poller.unregister(socket)
+            socket.close()
+        self._publishers = {}
+
+    def receive(self, timeout_s: float) -> Iterator[Received]:
+        """The messages that are waiting on any socket, or that come first."""
+        for socket, _ in self._poller.poll(math.ceil(max(timeout_s, 0) * 1000)):
+            self._ear.note_poll(socket is self._inlet)
+            if socket is self._secure.gate:
+                while socket.poll(0):
+                    self._secure.answer_handshake()
+            elif socket in self._monitors:
+                event = recv_monitor_message(socket)
+                self._monitors[socket](event["event"], event["value"])
+            else:
+                yield from self._drain(socket)
+
+    def _drain(self, source: Socket) -> Iterator[Received]:
+        with suppress(zmq.Again):
+            for _ in range(_MAX_BATCH):
+                if not source.closed and (received := self._read(source)):
+                    yield received
+
+    def _read(self, socket: Socket) -> Received | None:
+        frames = socket.recv_multipart(_NOBLOCK, copy=False)
+        frame = frames[-1]
+        if socket in self._publishers:
+            return self._decode(self._publishers[socket], frame.bytes[_TOPIC_BYTES:])
+        if socket is self._outlets.get(COORDINATOR):
+            return self._decode(COORDINATOR, frame.bytes)
+        sender = int(frame.get("User-Id"))
+        received = self._decode(sender, frame.bytes)
+        if received is None and socket is self._control:
+            # Any answer shows the sender this side's protocol version.
+            socket.send_multipart([frames[0], wire.encode(Pulse())])
+        return received
+
+    def _decode(self, sender: int, frame: bytes) -> Received | None:
+        try:
+            return sender, wire.decode(frame)
+        except wire.WireError as error:
+            if sender == COORDINATOR and isinstance(error, wire.VersionError):
+                raise LinkError(f"The coordinator refused this process: {error}.") from None
+            if (sender, type(error)) not in self._complaints:
+                self._complaints.add((sender, type(error)))
+                log.warning("Refused a message from %s: %s.", self._label(sender), error)
+            return None
+
+    def _label(self, member: int) -> str:
+        return label(member, self._cluster.agent_names)
+
+    def close(self) -> None:
+        self._secure.close()
+
+
+def _prefix(topic: int) -> bytes:
+    return topic.to_bytes(_TOPIC_BYTES, "big", signed=True)
+
+
+def _bind(socket: Socket, host: str, port: int, listener_fd: int | None = None) -> int:
+    """Listen, and return the port, which the system picks when given 0."""
+    if listener_fd is not None:
+        socket.set(zmq.USE_FD, sockets.dup(listener_fd))
+    try:
+        socket.bind(f"tcp://{host}:{port or '*'}")
+    except zmq.ZMQError as error:
+        raise cannot_listen(host, port, zmq.strerror(error.errno or 0)) from None
+    return addresses.split(socket.getsockopt_string(zmq.LAST_ENDPOINT))[1]
+
+
+def cannot_listen(host: str, port: int, cause: str) -> LinkError:
+    return LinkError(
+        f"Cannot listen on {host}:{port} ({cause}). Is this process already running? Otherwise "
+        "give --listen an address of this machine and a free port."
+    )

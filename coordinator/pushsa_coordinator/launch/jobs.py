@@ -1,0 +1,35 @@
+"""Everything that a launcher needs to run a cluster."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from pushsa_agent.protocol.agent import Agent, AgentJob
+from pushsa_agent.protocol.member import Context
+from pushsa_agent.protocol.members import COLLECTOR, COORDINATOR, ORACLE
+from pushsa_agent.protocol.ports import Role
+from pushsa_agent.transport.sockets import Cluster
+from pushsa_coordinator.services.collector import Collector
+from pushsa_coordinator.services.coordinator import Coordinator
+from pushsa_coordinator.services.interfaces import Store
+from pushsa_coordinator.services.oracle import Oracle, OracleJob
+from pushsa_coordinator.services.pacing import CoordinatorJob
+
+
+@dataclass(frozen=True)
+class Jobs:
+    cluster: Cluster
+    coordinator: CoordinatorJob
+    oracle: OracleJob
+    store: Store
+    agent: AgentJob
+    max_restarts: int  # of each process
+
+    def role(self, member: int) -> Callable[[Context], Role]:
+        if member == COORDINATOR:
+            return partial(Coordinator, job=self.coordinator)
+        if member == ORACLE:
+            return partial(Oracle, job=self.oracle)
+        if member == COLLECTOR:
+            return partial(Collector, store=self.store)
+        return partial(Agent, job=self.agent)

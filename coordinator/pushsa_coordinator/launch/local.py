@@ -1,0 +1,105 @@
+"""Runs a whole cluster on this machine.
+
+The caller may be a notebook full of threads and libraries, which is unsafe and heavy to fork. So
+it starts one clean process, the nursery, and that forks the cluster.
+"""
+
+import json
+import logging
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from multiprocessing.connection import wait
+from pathlib import Path
+from typing import BinaryIO
+
+from pushsa_agent.protocol.members import everyone
+from pushsa_agent.protocol.messages import Outcome
+from pushsa_agent.transport.process import signals_noted
+from pushsa_agent.transport.secure import reserve_descriptors
+from pushsa_agent.transport.sockets import Cluster
+from pushsa_coordinator.launch.jobs import Jobs
+from pushsa_coordinator.launch.pickling import pickled
+
+log = logging.getLogger("pushsa")
+
+ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
+)
+_QUOTED_LOG_BYTES = 4096
+
+
+def reserve_for(cluster: Cluster) -> None:
+    """Raise the limit on open files, which the cluster inherits, or refuse with LinkError."""
+    reserve_descriptors(max(map(cluster.descriptors, everyone(1))))
+
+
+def launch(jobs: Jobs, logs: Path, lock_fd: int, on_tick: Callable[[], None]) -> Outcome:
+    """Run to the end, and leave no process behind. All of them hold `lock_fd` while they live."""
+    orders = pickled(sys.path, (jobs, logs))
+    with ExitStack() as stack:
+        signals = stack.enter_context(signals_noted())
+        try:
+            logs.mkdir(exist_ok=True)
+            errors = stack.enter_context((logs / "launcher.log").open("a+b"))
+            log_start, nursery = errors.tell(), _start_nursery(errors, lock_fd)
+        except OSError as error:
+            return Outcome("failed", f"Cannot start the cluster: {error}.")
+        try:
+            outcome = _follow(nursery, orders, signals, on_tick)
+        finally:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(nursery.pid, signal.SIGKILL)
+            nursery.communicate()
+        # The log is quoted, as a run that was given no folder keeps none.
+        errors.seek(max(log_start, errors.seek(0, os.SEEK_END) - _QUOTED_LOG_BYTES))
+        last_words = errors.read().decode(errors="replace")
+    return outcome or Outcome("failed", f"The launcher died.\n{last_words}".rstrip())
+
+
+def _start_nursery(errors: BinaryIO, lock_fd: int) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        # -P keeps the user's folder, with any agent.py or random.py, out of the first imports.
+        [sys.executable, "-P", "-m", "pushsa_coordinator.launch.nursery"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=errors,
+        env={**os.environ, **ONE_THREAD, "PYTHONPATH": _own_paths()},
+        pass_fds=[lock_fd],
+        start_new_session=True,  # Ctrl-C reaches only the caller
+    )
+
+
+def _own_paths() -> str:
+    """Where the two lower packages are, even if the caller found them through sys.path."""
+    packages = (sys.modules[name].__path__[0] for name in ("pushsa_agent", "pushsa_coordinator"))
+    folders = [str(Path(package).parent) for package in packages]
+    return os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), *folders]))
+
+
+def _follow(
+    nursery: subprocess.Popen[bytes], orders: bytes, signals: list[int], on_tick: Callable[[], None]
+) -> Outcome | None:
+    assert nursery.stdin and nursery.stdout
+    with suppress(BrokenPipeError):
+        nursery.stdin.write(orders)
+        nursery.stdin.flush()
+    unread = b""
+    while True:
+        if signals:
+            signals.pop()
+            with suppress(BrokenPipeError):
+                os.write(nursery.stdin.fileno(), b"!")
+        on_tick()
+        if wait([nursery.stdout.fileno()], 0.1):  # select() fails past 1,024 open files
+            if not (data := os.read(nursery.stdout.fileno(), 2**16)):
+                return None
+            *lines, unread = (unread + data).split(b"\n")
+            for line in lines:
+                event = json.loads(line)
+                if "outcome" in event:
+                    return Outcome(*event["outcome"])
+                log.warning("%s", event["notice"])

@@ -1,0 +1,166 @@
+"""Runs a cluster as Ray actors. Ray places the processes; they still talk over ZeroMQ.
+
+The collector stays on the caller's node, where the run folder is. So does the coordinator, whose
+address must be known beforehand and outlast its restarts.
+"""
+
+import io
+import logging
+import os
+import pickle
+import signal
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from pushsa_agent.protocol.members import COLLECTOR, COORDINATOR, everyone, label, slug
+from pushsa_agent.protocol.messages import Outcome
+from pushsa_agent.protocol.ports import LinkError
+from pushsa_agent.transport import addresses
+from pushsa_agent.transport.process import serve, signals_noted
+from pushsa_agent.transport.secure import new_keys
+from pushsa_agent.transport.sockets import Cluster, Seat
+from pushsa_coordinator.launch.jobs import Jobs
+from pushsa_coordinator.launch.pickling import pickled
+from pushsa_coordinator.launch.restarts import Restarts
+from pushsa_coordinator.services.coordinator import INTERRUPTED
+
+log = logging.getLogger("pushsa")
+
+_EXIT_WAIT_S = 5.0
+
+
+def connect() -> None:
+    """Join the Ray cluster that this machine is a node of, or refuse with LinkError."""
+    try:
+        if not ray.is_initialized():
+            ray.init("auto", logging_level=logging.ERROR, log_to_driver=False)
+    except ConnectionError:
+        raise LinkError(
+            "--on ray found no Ray cluster. Start one with `ray start --head`, or name it in "
+            "RAY_ADDRESS. On one machine, --on processes needs no Ray."
+        ) from None
+    if ray.util.client.ray.is_connected():
+        raise LinkError(
+            "Under Ray Client (ray://), no process of the cluster can write the run folder. Run "
+            "pushsa on one of the cluster's nodes, as `ray job submit` does."
+        )
+
+
+def launch(jobs: Jobs, logs: Path, on_tick: Callable[[], None]) -> Outcome:
+    """Run to the end, and leave no actor behind. If the caller is killed, Ray ends them."""
+    connect()
+    logs.mkdir(exist_ok=True)
+    with addresses.reserved_port() as port, signals_noted() as signals:
+        troupe = _Troupe(jobs, logs, f"{ray.util.get_node_ip_address()}:{port}")
+        try:
+            return troupe.run(signals, on_tick)
+        finally:
+            troupe.dismiss()
+
+
+class Process:
+    """The actor. Its log goes back with its outcome, as its node may not see the run folder."""
+
+    def pid(self) -> int:
+        return os.getpid()
+
+    def serve(self, orders: bytes, cluster: Cluster, seat: Seat) -> tuple[Outcome, str]:
+        lines, pickles = io.StringIO(), io.BytesIO(orders)
+        style = "%(asctime)s %(levelname)s %(message)s"
+        logging.basicConfig(level=logging.INFO, format=style, stream=lines, force=True)
+        sys.path += pickle.load(pickles)  # for the user's modules, where nodes share the files
+        return serve(pickle.load(pickles), cluster, seat), lines.getvalue()
+
+
+class _Troupe:
+    def __init__(self, jobs: Jobs, logs: Path, coordinator: str) -> None:
+        self._jobs = jobs
+        self._logs = logs
+        self._keys = new_keys(everyone(len(jobs.cluster.agent_names)))
+        self._address = coordinator
+        self._restarts = Restarts(jobs.max_restarts, log.warning)
+        self._orders: dict[int, Any] = {}  # in Ray's object store; agents share theirs
+        self._actors: dict[int, Any] = {}
+        self._running: dict[Any, int] = {}  # members, by the future of their outcome
+        self._coordinator_pid: Any = None
+
+    def run(self, signals: list[int], on_tick: Callable[[], None]) -> Outcome:
+        for member in self._keys:
+            self._start(member)
+        give_up_at = float("inf")
+        while time.monotonic() < give_up_at:
+            on_tick()
+            if signals:
+                signals.clear()
+                if not self._interrupt():
+                    break
+                farewell_s = self._jobs.cluster.timing.farewell_s
+                give_up_at = min(give_up_at, time.monotonic() + farewell_s)
+            for future in ray.wait(list(self._running), timeout=0.1)[0]:
+                member, outcome = self._running[future], self._outcome(future)
+                if outcome is None and give_up_at < float("inf"):
+                    return INTERRUPTED
+                if outcome := outcome or self._restart(member):
+                    return outcome
+        return INTERRUPTED
+
+    def dismiss(self) -> None:
+        """The collector gets a moment to close the folder, which the caller writes to next."""
+        futures = list(self._running)
+        for future in ray.wait(futures, num_returns=len(futures), timeout=_EXIT_WAIT_S)[0]:
+            self._outcome(future)
+        for actor in self._actors.values():
+            ray.kill(actor)
+        futures = list(self._running)
+        ray.wait(futures, num_returns=len(futures), timeout=_EXIT_WAIT_S)
+
+    def _start(self, member: int) -> None:
+        role = min(member, 0)
+        if role not in self._orders:
+            self._orders[role] = ray.put(pickled(sys.path, self._jobs.role(member)))
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        place = here if member in (COORDINATOR, COLLECTOR) else "SPREAD"
+        # All must run at once, however few CPUs there are; asking for none would not spread them.
+        actor = ray.remote(num_cpus=0.001, scheduling_strategy=place)(Process).remote()
+        if member == COORDINATOR:
+            self._coordinator_pid = actor.pid.remote()
+        seat = Seat(member, self._keys[member], self._address, restarts=self._restarts.used[member])
+        self._actors[member] = actor
+        self._running[actor.serve.remote(self._orders[role], self._jobs.cluster, seat)] = member
+
+    def _outcome(self, future: Any) -> Outcome | None:
+        """None if the process died, or left a run that goes on."""
+        member = self._running.pop(future)
+        try:
+            outcome, lines = ray.get(future)
+        except ray.exceptions.RayActorError as error:
+            outcome, lines = Outcome("left"), f"{error}\n"
+        except ray.exceptions.RayError as error:
+            who = label(member, self._jobs.cluster.agent_names)
+            outcome, lines = Outcome("failed", f"An error stopped {who}:\n{error}"), f"{error}\n"
+        with suppress(OSError), (self._logs / f"{slug(member)}.log").open("a") as file:
+            file.write(lines)
+        return None if outcome.status == "left" else Outcome(*outcome)
+
+    def _restart(self, member: int) -> Outcome | None:
+        who = label(member, self._jobs.cluster.agent_names)
+        if failure := self._restarts.spend(member, f"Lost {who}"):
+            return failure
+        ray.kill(self._actors[member])
+        self._start(member)
+        return None
+
+    def _interrupt(self) -> bool:
+        """Ask the coordinator to stop at a checkpoint, if it has got so far as to be asked."""
+        try:
+            os.kill(ray.get(self._coordinator_pid, timeout=0.1), signal.SIGTERM)
+        except (ray.exceptions.RayError, OSError):
+            return False
+        return True

@@ -1,0 +1,237 @@
+"""The coordinator: opens epochs, gives credit, and decides when a run is over.
+
+There is one way to recover. Whenever the cast changes, or everything stands still, the collector
+is asked for a new epoch, every member is started from the last checkpoint, and publishing begins
+again once all are ready. The coordinator stores nothing, so its own restart is the same case.
+"""
+
+import logging
+import math
+from dataclasses import dataclass, field
+
+from pushsa_agent.protocol.member import Context
+from pushsa_agent.protocol.members import COLLECTOR, ORACLE
+from pushsa_agent.protocol.messages import (
+    Heartbeat,
+    Message,
+    Open,
+    Outcome,
+    Overview,
+    Probe,
+    Pulse,
+    Restored,
+    Start,
+    Stop,
+)
+from pushsa_agent.transport import addresses
+from pushsa_coordinator.services import diagnosis
+from pushsa_coordinator.services.pacing import CoordinatorJob, Pacer
+from pushsa_coordinator.services.probing import Prober
+from pushsa_coordinator.services.roster import Roster
+from pushsa_coordinator.services.setbacks import Setbacks
+
+log = logging.getLogger("pushsa")
+
+INTERRUPTED = Outcome("interrupted", "Stopped by a signal.")
+
+
+@dataclass
+class _Attempt:
+    """One epoch, from the request for it onwards."""
+
+    ticket: str
+    arrivals: int
+    epoch: int = -1
+    first_round: int = 0
+    restored: dict[int, Restored] = field(default_factory=dict)
+    unready: set[int] = field(default_factory=set)
+    prober: Prober | None = None
+    pacer: Pacer | None = None
+
+
+class Coordinator:
+    def __init__(self, context: Context, job: CoordinatorJob) -> None:
+        self.outcome: Outcome | None = None
+        self._context = context
+        self._job = job
+        self._roster = Roster(context)
+        self._attempt: _Attempt | None = None
+        self._attempts = 0
+        self._watch_at = self._noticed_at = context.clock()
+        self._shown = context.clock(), 0, 0.0  # time, round and rate of the last overview
+        self._setbacks = Setbacks(context.timing.timeout_s)
+        self._interrupted_at = math.inf
+        self._ending: Outcome | None = None
+        self._ending_at = math.inf
+
+    def receive(self, sender: int, message: Message) -> None:
+        if isinstance(message, Heartbeat) and self._roster.hear(sender, message):
+            self._follow(sender, message)
+        elif isinstance(message, Restored) and sender == COLLECTOR and self._ending is None:
+            self._relay(message)
+
+    def interrupt(self) -> None:
+        if self._attempt and self._attempt.pacer and self._interrupted_at == math.inf:
+            log.info("Stopping at a checkpoint.")
+            self._interrupted_at = self._context.clock()
+            self._attempt.pacer.wind_down()
+        else:
+            self._end(INTERRUPTED)
+
+    def advance(self) -> float:
+        now, attempt = self._context.clock(), self._attempt
+        if now >= self._watch_at:
+            self._watch_at = now + self._context.timing.heartbeat_s
+            if self._ending:
+                self._dismiss(self._ending)
+            else:
+                self._watch(now)
+            return 0.0
+        delay = self._watch_at - now
+        if self._ending or not self._roster.is_complete():
+            return delay
+        if attempt is None or attempt.arrivals != self._roster.arrivals:
+            self._open()
+        elif attempt.pacer:
+            attempt.pacer.publish()
+        elif attempt.prober:
+            return min(delay, attempt.prober.probe(m for m in attempt.unready if m >= 0))
+        return delay
+
+    def _tell(self, member: int, message: Message) -> None:
+        self._context.network.reply(self._roster[member].identity.incarnation, message)
+
+    def _open(self) -> None:
+        if self._interrupted_at < math.inf:
+            self._end(INTERRUPTED)
+            return
+        self._attempts += 1
+        me = self._context.identity
+        self._attempt = _Attempt(f"{me.incarnation}/{self._attempts}", self._roster.arrivals)
+        self._roster.progress_at = self._context.clock()
+        members = (self._roster[member].identity for member in self._roster.expected)
+        self._tell(COLLECTOR, Open(self._attempt.ticket, (me, *members)))
+
+    def _relay(self, restored: Restored) -> None:
+        """Start every member, once the whole checkpoint has come."""
+        attempt, roster = self._attempt, self._roster
+        if not attempt or (attempt.ticket, attempt.arrivals) != (restored.ticket, roster.arrivals):
+            return
+        if restored.data_digest != roster[restored.member].identity.data_digest:
+            who = self._context.label(restored.member)
+            roster.evict(restored.member, f"The private file of {who} changed since the run began.")
+            self._attempt = None
+            return
+        attempt.restored[restored.member] = restored
+        if len(attempt.restored) < len(roster.expected) - 1:
+            return
+
+        log.info("Epoch %d starts at round %s.", restored.epoch, f"{restored.round:,}")
+        attempt.epoch, attempt.first_round = restored.epoch, restored.round
+        self._job.schedule.restore(restored.round, attempt.restored[ORACLE].snapshot.state)
+        port = addresses.split(self._context.identity.address)[1]
+        services = port, roster[ORACLE].identity.address, roster[COLLECTOR].identity.address
+        attempt.unready = set(attempt.restored)
+        for member, part in attempt.restored.items():
+            self._tell(member, Start(part.epoch, part.round, part.snapshot, *services))
+        attempt.restored, attempt.ticket = {}, ""
+        attempt.prober = Prober(self._context, Probe(attempt.epoch))
+
+    def _follow(self, member: int, heartbeat: Heartbeat) -> None:
+        attempt = self._attempt
+        if self._ending:
+            if heartbeat.leaving:
+                self._watch_at = min(self._watch_at, self._context.clock() + 0.02)
+        elif heartbeat.outcome and (heartbeat.outcome.status != "finished" or member == COLLECTOR):
+            self._end(heartbeat.outcome)
+        elif not attempt or heartbeat.epoch != attempt.epoch or not heartbeat.ready:
+            return
+        elif attempt.pacer:
+            attempt.pacer.note(member, heartbeat.round)
+            if (
+                member == COLLECTOR
+                and heartbeat.round == attempt.pacer.last_round < self._job.rounds
+            ):
+                self._end(INTERRUPTED)
+        else:
+            attempt.unready.discard(member)
+            if not attempt.unready:
+                start = attempt.epoch, attempt.first_round
+                attempt.pacer = Pacer(self._context, self._job, self._roster, *start)
+
+    def _watch(self, now: float) -> None:
+        """Twice a second: show signs of life, and look for trouble."""
+        roster, timing = self._roster, self._context.timing
+        for member in roster.present:
+            self._tell(member, Pulse())
+        notice = ""
+        if now - self._interrupted_at > timing.farewell_s - 2 * timing.heartbeat_s:
+            self._end(INTERRUPTED)
+        elif missing := roster.missing():
+            notice = self._await(missing, now)
+        elif (
+            self._attempt
+            and roster.standstill_s() > timing.liveness_s / 2 * self._setbacks.patience
+        ):
+            notice = self._recover(self._attempt, now)
+        if COLLECTOR in roster.present:
+            self._tell(COLLECTOR, self._overview(now, notice))
+
+    def _await(self, missing: list[int], now: float) -> str:
+        roster, timing = self._roster, self._context.timing
+        began = self._attempts or any(seated.latest.epoch for seated in roster.present.values())
+        waited_s = max(map(roster.silence_s, missing))
+        who = diagnosis.names(self._context, missing)
+        if waited_s > (timing.timeout_s if began else timing.join_timeout_s):
+            self._end(Outcome("failed", f"No word from {who} for {waited_s:.0f} s."))
+        notice = f"Waiting for {who}." if waited_s > 2 * timing.heartbeat_s else ""
+        if notice and now >= self._noticed_at:
+            self._noticed_at = now + timing.liveness_s
+            log.warning("%s", notice)
+        return notice
+
+    def _recover(self, attempt: _Attempt, now: float) -> str:
+        published = attempt.pacer.published if attempt.pacer else None
+        link = diagnosis.broken_link(self._context, self._roster, attempt.epoch, published)
+        if self._setbacks.is_hopeless(link, self._slowest_round(), attempt.first_round > 0, now):
+            self._end(Outcome("failed", link))
+        else:
+            log.warning("%s Going back to the last checkpoint.", link)
+            self._open()
+        return link
+
+    def _slowest_round(self) -> int:
+        present = self._roster.present
+        return min((present[member].latest.round for member in present if member >= 0), default=0)
+
+    def _overview(self, now: float, notice: str) -> Overview:
+        shown_at, shown_round, rate = self._shown
+        round = self._slowest_round()
+        if now > shown_at:
+            current = max(0, round - shown_round) / (now - shown_at) if shown_round else 0.0
+            rate = (rate + current) / 2 if rate else current
+        self._shown = now, round, rate
+        return Overview(round, rate, diagnosis.waits(self._context, self._roster), notice)
+
+    def _end(self, outcome: Outcome) -> None:
+        if self._ending is None:
+            self._ending, self._ending_at = outcome, self._context.clock()
+            self._watch_at = -math.inf
+
+    def _dismiss(self, outcome: Outcome) -> None:
+        """Stop the collector last: it alone can tell a restarted coordinator the run is over."""
+        roster, timing = self._roster, self._context.timing
+        waited_s = self._context.clock() - self._ending_at
+        staying = [
+            member
+            for member, seated in roster.present.items()
+            if not seated.latest.leaving and roster.silence_s(member) < timing.liveness_s
+        ]
+        others = [member for member in staying if member != COLLECTOR]
+        # A new coordinator gives those that it has not yet heard a moment to show up.
+        if (others or not roster.is_complete()) and waited_s < 4 * timing.heartbeat_s:
+            staying = others
+        elif not staying or waited_s > timing.liveness_s:
+            self.outcome = outcome
+        for member in staying:
+            self._tell(member, Stop(outcome))

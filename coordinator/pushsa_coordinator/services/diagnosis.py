@@ -1,0 +1,62 @@
+"""Putting a wait into words, from what the heartbeats say."""
+
+from pushsa_agent.protocol.member import Context
+from pushsa_agent.protocol.members import COLLECTOR, COORDINATOR, ORACLE
+from pushsa_agent.transport import addresses
+from pushsa_coordinator.services.roster import Roster
+
+_MAX_NAMED = 8
+
+
+def names(context: Context, members: list[int]) -> str:
+    named = ", ".join(context.label(member) for member in members[:_MAX_NAMED])
+    more = len(members) - _MAX_NAMED
+    return f"{named} and {more} more" if more > 0 else named
+
+
+def waits(context: Context, roster: Roster) -> tuple[str, ...]:
+    """Who waits for whom, among the agents furthest behind."""
+    beats = [seated.latest for member, seated in roster.present.items() if member >= 0]
+    waiting = sorted((beat for beat in beats if beat.waiting_for), key=lambda beat: beat.round)
+    return tuple(
+        f"{context.label(beat.identity.member)} waits for "
+        f"{names(context, list(filter(roster.knows, beat.waiting_for)))} in round {beat.round:,}"
+        for beat in waiting[:_MAX_NAMED]
+    )
+
+
+def broken_link(context: Context, roster: Roster, epoch: int, published: int | None) -> str:
+    """Name the link that lost a message, once everything stands still."""
+    sender, receiver = _culprit(roster, epoch, published)
+    # Publishers and the coordinator listen; on any other link, the receiver does.
+    listener = sender if sender in (COORDINATOR, ORACLE) and receiver != COLLECTOR else receiver
+    if COORDINATOR in (sender, receiver):
+        address = context.identity.address
+    else:
+        address = roster[listener].identity.address
+    text = f"Nothing gets from {context.label(sender)} to {context.label(receiver)} at {address}."
+    if addresses.is_loopback(addresses.split(address)[0]) and any(
+        not addresses.is_loopback(addresses.split(seated.latest.identity.address)[0])
+        for seated in roster.present.values()
+    ):
+        text += f" No other host can reach a loopback address: give {context.label(listener)}"
+        text += " another with --advertise."
+    return text
+
+
+def _culprit(roster: Roster, epoch: int, published: int | None) -> tuple[int, int]:
+    beats = {member: roster[member] for member in (COLLECTOR, *roster.expected)}
+    for member, beat in beats.items():
+        if beat.epoch != epoch:
+            return COORDINATOR, member
+    behind = min(beat.round for member, beat in beats.items() if member >= 0)
+    awaited = [
+        (sender, member)
+        for member, beat in beats.items()
+        if member >= 0 and (not beat.ready if published is None else beat.round == behind)
+        for sender in filter(roster.knows, beat.waiting_for)
+    ]
+    if behind == published or not awaited:
+        return next(filter(roster.knows, beats[COLLECTOR].waiting_for), COORDINATOR), COLLECTOR
+    # An agent that waits for a service has not sent yet, so its neighbours' waits prove nothing.
+    return min(awaited)

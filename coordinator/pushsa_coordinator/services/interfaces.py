@@ -1,0 +1,91 @@
+"""What the services are handed: a schedule, a source of samples, and a place to put states."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from pushsa_agent.arrays import Samples, State
+from pushsa_agent.learning.learner import Reading
+from pushsa_agent.protocol.graphs import Graphs
+from pushsa_agent.protocol.members import ORACLE
+from pushsa_agent.protocol.messages import Identity, Outcome, Overview, Snapshot
+
+
+class Schedule(ABC):
+    """A pure function of the round: how it is cut into blocks changes nothing."""
+
+    @abstractmethod
+    def block(self, first: int, count: int) -> Graphs: ...
+
+    def save(self, round: int) -> State:
+        """What spares a new process from working through all the rounds before this one."""
+        return {}
+
+    def restore(self, round: int, state: State) -> None:  # noqa: B027 (most have nothing to keep)
+        pass
+
+
+class Source(Protocol):
+    def take(self, count: int) -> Samples:
+        """The next samples, from one up to `count`: a slow source may give fewer.
+
+        The axes are round, replica and, where agents have their own samples, agent.
+        """
+
+    def save(self) -> State: ...
+
+    def restore(self, state: State) -> None:
+        """Go back to a saved position, or to the start if `state` is empty."""
+
+
+class Checkpoint(NamedTuple):
+    round: int
+    learners: State  # stacked over agents
+    links: list[State]  # empty on reliable links
+    source: State  # the position of the samples, and of the schedule
+
+    @classmethod
+    def of(cls, round: int, agents: Sequence[Snapshot], source: State) -> "Checkpoint":
+        learners = {key: np.stack([each.state[key] for each in agents]) for key in agents[0].state}
+        return cls(round, learners, [each.links for each in agents if each.links], source)
+
+    def snapshot(self, member: int) -> Snapshot:
+        if member == ORACLE:
+            return Snapshot(self.source, {})
+        state = {key: stacked[member] for key, stacked in self.learners.items()}
+        return Snapshot(state, self.links[member] if self.links else {})
+
+
+BEGINNING = Checkpoint(0, {}, [], {})
+
+
+def stack(readings: Sequence[Reading]) -> Reading:
+    return Reading(*(np.stack(field) for field in zip(*readings, strict=True)))
+
+
+class Epoch(NamedTuple):
+    number: int
+    checkpoint: Checkpoint
+    data_digests: dict[int, str]  # of the private files that the run began with
+
+
+class Store(Protocol):
+    """The only durable state of a cluster."""
+
+    rounds: int
+
+    def is_finished(self) -> bool: ...
+
+    def open_epoch(self, members: Sequence[Identity]) -> Epoch:
+        """Drop what was recorded after the last checkpoint, and never give this number again."""
+
+    def record(self, round: int, reading: Reading) -> None: ...
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        """Make the checkpoint, and all records up to it, durable at once."""
+
+    def show(self, overview: Overview) -> None: ...
+
+    def close(self, outcome: Outcome) -> None: ...

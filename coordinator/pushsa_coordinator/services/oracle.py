@@ -1,0 +1,70 @@
+"""The oracle: publishes X_t as far as the coordinator gives credit."""
+
+import math
+from dataclasses import dataclass
+
+from pushsa_agent.protocol.member import Context, Member
+from pushsa_agent.protocol.members import COLLECTOR, COORDINATOR
+from pushsa_agent.protocol.messages import Grant, Message, Position, Probe, SampleBlock, Start
+from pushsa_agent.protocol.ports import EVERYONE
+from pushsa_coordinator.services.interfaces import Source
+from pushsa_coordinator.services.probing import Prober
+
+
+@dataclass(frozen=True)
+class OracleJob:
+    source: Source
+    own_samples: bool
+    max_block_rounds: int
+
+
+class Oracle(Member):
+    def __init__(self, context: Context, job: OracleJob) -> None:
+        super().__init__(context)
+        self._job = job
+        self._topics = range(len(context.agent_names)) if job.own_samples else [EVERYONE]
+        self._grants: dict[int, Grant] = {}  # by first round
+        self._grant: Grant | None = None
+        self._prober: Prober | None = None
+
+    def handle(self, sender: int, message: Message) -> bool:
+        match message:
+            case Start() if sender == COORDINATOR and message.epoch > self.epoch:
+                self._start(message)
+            case Grant(self.epoch) if sender == COORDINATOR and message.first >= self.round:
+                self._grants[message.first] = message
+                self._prober = None  # credit comes only once every agent has heard a probe
+            case _:
+                return False
+        return True
+
+    def _start(self, start: Start) -> None:
+        network = self.context.network
+        self.epoch, self.round, self.ready = start.epoch, start.round, True
+        self._grants, self._grant = {}, None
+        self._job.source.restore(start.snapshot.state)
+        network.disconnect()
+        network.connect(COLLECTOR, start.collector)
+        self._prober = Prober(self.context, Probe(self.epoch))
+        self.beat_soon()
+
+    def work(self) -> float:
+        if self._prober:
+            return self._prober.probe(self._topics)
+        self._grant = grant = self._grant or self._grants.pop(self.round, None)
+        self.waiting_for = () if grant else (COORDINATOR,)
+        if grant is None:
+            return math.inf
+
+        network, source = self.context.network, self._job.source
+        samples = source.take(min(grant.end - self.round, self._job.max_block_rounds))
+        for topic in self._topics:
+            part = samples if topic == EVERYONE else samples[:, :, topic]
+            network.publish(topic, SampleBlock(self.epoch, self.round, part))
+        self.round += len(samples)
+        if self.round == grant.end:
+            self._grant = None
+            if grant.checkpoint is not None:
+                position = Position(self.epoch, self.round, source.save() | grant.checkpoint)
+                network.send([COLLECTOR], position)
+        return 0.0

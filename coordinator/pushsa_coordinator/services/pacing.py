@@ -1,0 +1,112 @@
+"""Publishing the schedule by credit: a few blocks ahead of the slowest process, and no more."""
+
+from bisect import bisect_right
+from collections import defaultdict, deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from pushsa_agent.arrays import Floats
+from pushsa_agent.protocol.graphs import Graphs
+from pushsa_agent.protocol.member import Context
+from pushsa_agent.protocol.members import COLLECTOR, ORACLE
+from pushsa_agent.protocol.messages import Grant, ScheduleBlock
+from pushsa_coordinator.services.interfaces import Schedule
+from pushsa_coordinator.services.roster import Roster
+
+BLOCKS_AHEAD = 2
+# Far within MAX_LEAD_ROUNDS. Longer blocks save no time, and make memory follow the rate.
+MAX_BLOCK_ROUNDS = 2048
+# What is published must be run before a checkpoint can follow, so keep it to about a second.
+# Each block costs a message to every agent, so a large cluster gets longer.
+_LEAD_S, _LONGEST_LEAD_S, _AGENTS_A_SECOND = 1.0, 3.0, 64
+_FIRST_BLOCK_ROUNDS = 1  # a block opens all its connections at once
+
+
+@dataclass(frozen=True)
+class CoordinatorJob:
+    rounds: int
+    schedule: Schedule
+    steps: Callable[[int, int], Floats]  # from the first round and the count
+    records: Sequence[int]
+    max_block_rounds: int
+    checkpoint_s: float
+    checkpoint_rounds: int
+    two_way: bool  # receivers answer their senders
+
+
+@dataclass
+class _Block:
+    published_at: float
+    owed: dict[int, int]  # the round that each member has yet to reach
+
+
+class Pacer:
+    """Publishes one epoch."""
+
+    def __init__(
+        self, context: Context, job: CoordinatorJob, roster: Roster, epoch: int, round: int
+    ) -> None:
+        self.published = round
+        self.last_round = job.rounds
+        self._context = context
+        self._job = job
+        self._roster = roster
+        self._epoch = epoch
+        self._agents = len(context.agent_names)
+        self._lead_s = min(_LEAD_S + self._agents / _AGENTS_A_SECOND, _LONGEST_LEAD_S)
+        self._unfinished: deque[_Block] = deque()
+        self._block_rounds = _FIRST_BLOCK_ROUNDS
+        self._checkpoint_round, self._checkpoint_at = round, context.clock()
+        self._introduced: defaultdict[int, set[int]] = defaultdict(set)
+
+    def note(self, member: int, round: int) -> None:
+        for block in self._unfinished:
+            if round >= block.owed.get(member, round + 1):
+                del block.owed[member]
+
+    def wind_down(self) -> None:
+        """End with a checkpoint as soon as can be."""
+        self.last_round = min(self.last_round, self.published + 1)
+
+    def publish(self) -> None:
+        while self._unfinished and not self._unfinished[0].owed:
+            took_s = self._context.clock() - self._unfinished.popleft().published_at
+            factor = min(2.0, (self._lead_s / max(took_s, 1e-3)) ** (1 / BLOCKS_AHEAD))
+            self._block_rounds = min(max(1, round(self._block_rounds * factor)), MAX_BLOCK_ROUNDS)
+        while len(self._unfinished) < BLOCKS_AHEAD and self.published < self.last_round:
+            self._publish_block()
+
+    def _publish_block(self) -> None:
+        job, network, now = self._job, self._context.network, self._context.clock()
+        first = self.published
+        must_save = min(self.last_round, self._checkpoint_round + job.checkpoint_rounds)
+        end = min(first + min(self._block_rounds, job.max_block_rounds), must_save)
+        checkpoint = end == must_save or now - self._checkpoint_at >= job.checkpoint_s
+        if checkpoint:
+            self._checkpoint_round, self._checkpoint_at = end, now
+        records = tuple(
+            job.records[bisect_right(job.records, first) : bisect_right(job.records, end)]
+        )
+
+        steps, graphs = job.steps(first, end - first), job.schedule.block(first, end - first)
+        grant = Grant(self._epoch, first, end, job.schedule.save(end) if checkpoint else None)
+        network.reply(self._roster[ORACLE].identity.incarnation, grant)
+        for agent, own in enumerate(graphs.split(self._agents)):
+            addresses = self._introduce(agent, own)
+            block = ScheduleBlock(self._epoch, first, steps, own, addresses, records, checkpoint)
+            network.publish(agent, block)
+
+        owed = dict.fromkeys(range(self._agents), end)
+        if checkpoint or records:
+            owed[COLLECTOR] = end if checkpoint else records[-1]
+        self._unfinished.append(_Block(now, owed))
+        self.published = end
+
+    def _introduce(self, agent: int, own: Graphs) -> tuple[tuple[int, str], ...]:
+        """The addresses that an agent needs for the first time."""
+        peers = set(own.target.tolist())
+        if self._job.two_way:
+            peers.update(own.source.tolist())
+        new = sorted(peers - self._introduced[agent] - {agent})
+        self._introduced[agent].update(new)
+        return tuple((peer, self._roster[peer].identity.address) for peer in new)

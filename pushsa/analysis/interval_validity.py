@@ -1,0 +1,83 @@
+"""When the 95% interval can be trusted."""
+
+import numpy as np
+
+from pushsa.analysis.heterogeneity import Disagreement
+from pushsa.analysis.rounds import burn_in
+from pushsa.analysis.run_length import RunLength
+from pushsa.analysis.setting import Setting
+from pushsa.inputs.schema import Step
+from pushsa.problems.problem import FiniteProblem
+from pushsa_agent.arrays import Floats
+from pushsa_agent.learning.algorithms import Steps
+
+# The slowest direction must forget its past this many times over in the rounds averaged.
+_MIN_RELAXATIONS = 20
+_MAX_ROUNDING, _MAX_BIAS, _MAX_REPLAY_ERROR = 0.1, 0.5, 5.0  # standard errors
+
+
+def interval_caveat(
+    setting: Setting, step: Step, gain: Floats | None, length: RunLength | None
+) -> str:
+    """Why this run gets no interval; empty if it gets one."""
+    rounds, model = setting.experiment.rounds, setting.model
+    if not setting.has_builtin_rule:
+        return "nothing is known of how this rule's error spreads"
+    if step.estimator == "last":
+        return 'it needs estimator = "average"'
+    if not 0.5 < step.power <= 1:
+        return "it needs a step whose power is above 0.5, and at most 1"
+    if setting.stranded:
+        return "the network is not strongly connected"
+    if setting.equation is None or setting.equation.solution is None:
+        return "without the mean A, nothing shows that the run has settled"
+    if model is None or length is None:
+        return "without a table of A(x), nothing shows that the run has settled"
+    if model.chain.is_fixed and model.chain.period > 1:
+        return "the samples come in a fixed order, so the error is not random"
+    if shortfall := length.for_interval(rounds):
+        advice = length.advice(shortfall)
+        return f"{shortfall.reason}. To get one, {advice}" if advice else shortfall.reason
+    if not _settles(setting, step, gain, length.default.delay(rounds)):
+        return "this step settles too slowly"
+    return "" if setting.is_private else _bias(setting, step, length)
+
+
+def _settles(setting: Setting, step: Step, gain: Floats | None, delay: int) -> bool:
+    assert setting.equation
+    rounds, steps = setting.experiment.rounds, Steps(step.size, step.power, step.offset)
+    grid = np.geomspace(rounds / 10, rounds, 50)
+    distance = float(np.trapezoid(steps.at(grid), grid))
+    if step.gain_kind == "newton":
+        # The correction removes the slow decay. What is left must be small: the start, and α κ.
+        late = float(steps(rounds // 10, 1)[0])
+        return distance >= 1.8 and late * delay <= 1
+    return distance * setting.equation.margin(gain) >= _MIN_RELAXATIONS
+
+
+def _bias(setting: Setting, step: Step, length: RunLength) -> str:
+    problem, equation, rounds = setting.problem, setting.equation, setting.experiment.rounds
+    assert isinstance(problem, FiniteProblem) and equation
+    model, gain = equation.white_model, equation.white_gain
+    assert model and gain is not None
+    limit, first = gain @ equation.white_offset, burn_in(rounds)
+    error = np.sqrt(length.default.least_error(rounds - first))
+    if (equation.rounding * length.default.size > _MAX_ROUNDING * error).any():
+        return (
+            "the features are so nearly dependent that rounding outweighs the noise. To get one, "
+            "subtract a typical value from each before you take any power of it"
+        )
+    if problem.replay is not None:
+        shares = np.bincount(problem.replay[first:rounds], minlength=len(model.chain.law))
+        drift = shares @ model.drifts(setting.say, limit) / (rounds - first)
+        if (abs(equation.basis @ gain @ drift) > _MAX_REPLAY_ERROR * error).any():
+            return "the replayed states do not come as often as `P` says"
+    if model.has_private_matrix and step.estimator != "centred":
+        mean_step = np.log(10) / (rounds - first)  # of 1 / t
+        bias = Disagreement.of(setting, min(rounds // 4, 10_000)).bias * mean_step
+        if setting.faults or np.linalg.norm(bias) > _MAX_BIAS * np.linalg.norm(error):
+            return (
+                "the agents' own A differ, so their disagreement biases this estimate. To get one, "
+                'use gain = "newton" and estimator = "centred"'
+            )
+    return ""

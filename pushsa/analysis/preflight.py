@@ -1,0 +1,94 @@
+"""What dooms a run. Each check gives its objection, or nothing; `run` makes them all."""
+
+import math
+
+import numpy as np
+
+from pushsa.analysis.default_step import DefaultStep
+from pushsa.analysis.run_length import RunLength
+from pushsa.analysis.setting import Setting
+from pushsa.inputs.schema import TD
+from pushsa.networks import flow
+from pushsa.networks.schedules import CyclicSchedule
+from pushsa_agent.errors import listing
+
+
+def disconnection(setting: Setting) -> str:
+    if not setting.stranded:
+        return ""
+    cure = "Add links"
+    if not setting.network.stranded():
+        cure = "Add links that deliver, or take arcs out of `faults.dead_arcs`"
+    elif isinstance(setting.experiment.problem, TD) and setting.experiment.problem.environment:
+        cure += ', or set component = "largest" under [network] and leave `agents` out'
+    else:
+        cure += ', or set component = "largest" under [network] and drop them from the problem'
+    return (
+        f"The network is not strongly connected, so the agents cannot agree: "
+        f"{listing(setting.stranded)} cannot both reach and be reached by the rest. {cure}."
+    )
+
+
+def instability(setting: Setting) -> str:
+    equation, step = setting.equation, setting.experiment.step
+    if equation is None:
+        return ""
+    if equation.solution is None:
+        names = listing(setting.problem.names[entry] for entry in equation.dependent_entries())
+        if setting.experiment.problem.kind == "regression":
+            return (
+                f"A is singular, so not Hurwitz: the columns {names} repeat or depend on each "
+                "other, to within rounding, and least squares has no one answer. Drop columns "
+                "until none does."
+            )
+        growth = -equation.margin()
+        also = f", and has an eigenvalue with real part {growth:+.5g}" if growth > 1e-9 else ""
+        return (
+            f"A is not Hurwitz: it is singular in the entries {names}{also}. Use independent "
+            "features, and states that the chain keeps visiting."
+        )
+    gain_kind = step.gain_kind if step else "none"
+    gain = setting.gains(step)[0] if step and gain_kind == "given" else None
+    if gain_kind == "newton" or equation.is_hurwitz(gain):
+        return ""
+    return (
+        f"{'A' if gain is None else 'The gain times A'} is not Hurwitz: an eigenvalue has real "
+        f"part {-equation.margin(gain):+.5g}, so θ moves away from θ* however small the step. "
+        'Check the signs (the drift is A θ + b), or give a [step] with gain = "newton".'
+    )
+
+
+def resonance(setting: Setting) -> str:
+    """A periodic chain in step with a periodic influence: some samples always count for more."""
+    talking, model = setting.talking, setting.model
+    if setting.pushes or setting.stranded or not model or not isinstance(talking, CyclicSchedule):
+        return ""
+    period = len(talking.period.of_round) * setting.network.every
+    if math.gcd(period, model.chain.period) == 1 or setting.is_doubly_stochastic:
+        return ""
+    if np.ptp(list(flow.influences(talking, setting.agents)), axis=0).max() < 1e-9:
+        return ""
+    return (
+        f"The chain (period {model.chain.period}) and the agents' influence (period {period}) move "
+        "in step, so the limit depends on their phase, and is not θ*. Use Push-SA, or doubly "
+        "stochastic weights."
+    )
+
+
+def too_few_rounds(length: RunLength) -> str:
+    rounds = length.default.setting.experiment.rounds
+    if not (shortfall := length.for_estimate(rounds)):
+        return ""
+    advice = ", or ".join(filter(None, [length.advice(shortfall), "give a [step]"]))
+    return (
+        f"{rounds:,} rounds are too few for the default step to get near θ*: {shortfall.reason}. "
+        f"{advice[0].upper()}{advice[1:]}."
+    )
+
+
+def objections(setting: Setting) -> list[str]:
+    """Every reason to refuse the run."""
+    found = [text for check in (disconnection, instability, resonance) if (text := check(setting))]
+    if found or setting.experiment.step:
+        return found
+    return [text] if (text := too_few_rounds(RunLength(DefaultStep(setting)))) else []

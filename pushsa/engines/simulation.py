@@ -1,0 +1,143 @@
+"""The simulator: the same plan, samples and store as a cluster, in one process."""
+
+import time
+from bisect import bisect_right
+from collections.abc import Callable
+from contextlib import ExitStack
+
+import numpy as np
+
+from pushsa.engines.engine import Engine
+from pushsa.engines.lockstep import LockstepEngine
+from pushsa.planning.plan import Plan
+from pushsa.problems.sources import Walk
+from pushsa_agent.learning.learner import DivergenceError
+from pushsa_agent.learning.terms import Terms
+from pushsa_agent.protocol.member import describe_error
+from pushsa_agent.protocol.members import label
+from pushsa_agent.protocol.messages import Outcome, Overview
+from pushsa_agent.transport.process import signals_noted
+from pushsa_coordinator.services.collector import FINISHED, StoreError
+from pushsa_coordinator.services.coordinator import INTERRUPTED
+from pushsa_coordinator.services.interfaces import Checkpoint, Source, Store
+
+_BLOCK_S = 0.05
+_BLOCK_ITEMS = 2**20
+_SHOW_EVERY_S = 0.25
+
+
+def simulate(
+    plan: Plan, store: Store, on_tick: Callable[[], None] = lambda: None, *, compiled: bool = True
+) -> Outcome:
+    """Run from the store's last checkpoint. The caller closes the store."""
+    with ExitStack() as stack, np.errstate(all="ignore"):
+        signals = stack.enter_context(signals_noted())
+        simulation = _Simulation(plan, store, stack, compiled)
+        try:
+            return simulation.run(signals, on_tick)
+        except DivergenceError as error:
+            who = label(error.agent, plan.setting.network.names)
+            return Outcome("diverged", error.describe(who))
+        except Exception as error:
+            return Outcome("failed", simulation.explain(error))
+
+
+class _Simulation:
+    def __init__(self, plan: Plan, store: Store, stack: ExitStack, compiled: bool) -> None:
+        self._plan, self._store = plan, store
+        setting, terms = plan.setting, plan.learners.drifts
+        self._source: Source = plan.source()
+        self._new_engine: Callable[[Checkpoint], Engine]
+        if (
+            compiled
+            and setting.has_builtin_rule
+            and not setting.faults
+            and isinstance(terms, Terms)
+        ):
+            from pushsa.engines import kernels
+            from pushsa.engines.compiled import CompiledEngine, CompiledWalk, Crew
+
+            self._schedule = setting.schedule(kernels.compiled)
+            crew = stack.enter_context(Crew())
+            self._new_engine = lambda saved: CompiledEngine(plan.learners, terms, saved, crew)
+            if isinstance(self._source, Walk):
+                self._source = CompiledWalk(self._source, crew)
+        else:
+            self._schedule = setting.schedule()
+            self._new_engine = lambda saved: LockstepEngine(plan.agent_job(), setting.agents, saved)
+        self._engine: Engine | None = None
+
+    def run(self, signals: list[int], on_tick: Callable[[], None]) -> Outcome:
+        plan, store = self._plan, self._store
+        saved = store.open_epoch(()).checkpoint
+        engine, round, block_rounds = self._restore(saved), saved.round, 1
+        saved_at = shown_at = time.monotonic()
+        shown_round, first_round, max_block_rounds = round, round + 1, self._max_block_rounds()
+        while round < store.rounds and not signals:
+            began_at, record = time.monotonic(), plan.records[bisect_right(plan.records, round)]
+            try:
+                round = self._advance(engine, round, min(record, round + block_rounds))
+            except DivergenceError:
+                self._find_divergence(saved, round, min(record, round + block_rounds))
+                raise
+            now = time.monotonic()
+            if now - began_at < _BLOCK_S:
+                block_rounds = min(2 * block_rounds, max_block_rounds)
+            elif now - began_at > 4 * _BLOCK_S:
+                block_rounds = max(1, block_rounds // 4)
+            if round == record:
+                store.record(round, engine.reading())
+            if round == store.rounds or now - saved_at > plan.experiment.cluster.checkpoint_s:
+                saved = self._save(engine, round)
+                saved_at = time.monotonic()
+            if round == first_round:  # its time may have gone on compiling
+                shown_at, shown_round = now, round
+            elif now - shown_at > _SHOW_EVERY_S:
+                store.show(Overview(round, (round - shown_round) / (now - shown_at), (), ""))
+                shown_at, shown_round = now, round
+                on_tick()
+        if round > saved.round:
+            self._save(engine, round)
+        return FINISHED if round == store.rounds else INTERRUPTED
+
+    def _save(self, engine: Engine, round: int) -> Checkpoint:
+        checkpoint = engine.checkpoint(round, self._source.save() | self._schedule.save(round))
+        self._store.save(checkpoint)
+        return checkpoint
+
+    def _restore(self, saved: Checkpoint) -> Engine:
+        self._source.restore(saved.source)
+        self._schedule.restore(saved.round, saved.source)
+        self._engine = self._new_engine(saved)
+        return self._engine
+
+    def _advance(self, engine: Engine, round: int, end: int) -> int:
+        samples = self._source.take(end - round)
+        graphs = self._schedule.block(round, len(samples))
+        engine.advance(round, graphs, samples, self._plan.steps(round, len(samples)))
+        return round + len(samples)
+
+    def _find_divergence(self, saved: Checkpoint, first: int, end: int) -> None:
+        """The compiled engine looks only after a block, so replay the last one round by round."""
+        if isinstance(self._engine, LockstepEngine):
+            return
+        engine, round = self._restore(saved), saved.round
+        while round < end:
+            stop = min(first, round + self._max_block_rounds()) if round < first else round + 1
+            round = self._advance(engine, round, stop)
+
+    def _max_block_rounds(self) -> int:
+        setting = self._plan.setting
+        paths = setting.experiment.replicas * (setting.agents if setting.problem.own_samples else 1)
+        items = max(16, paths * setting.problem.sample_bytes / 4, setting.new_arcs_per_round)
+        if isinstance(self._engine, LockstepEngine):
+            items = max(items, setting.agents)
+        return max(1, int(_BLOCK_ITEMS / items))
+
+    def explain(self, error: Exception) -> str:
+        if isinstance(error, StoreError):
+            return str(error)
+        who = "the run"
+        if isinstance(self._engine, LockstepEngine) and self._engine.agent is not None:
+            who = label(self._engine.agent, self._plan.setting.network.names)
+        return describe_error(who, error)

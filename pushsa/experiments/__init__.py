@@ -1,1 +1,0 @@
-"""The experiment: its keys, and reading and writing it."""

@@ -1,0 +1,1 @@
+"""The experiment: its keys, and reading it."""

@@ -1,0 +1,325 @@
+"""The keys of an experiment. docs/experiment.md says what each one means."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    ValidationInfo,
+    model_validator,
+)
+
+from pushsa_agent import limits
+from pushsa_agent.errors import suggestion
+from pushsa_agent.readers.tables import Dialect
+
+
+def _locate(value: Any, info: ValidationInfo) -> Any:
+    if isinstance(value, str | os.PathLike):
+        return Path(info.context or "", Path(value).expanduser()).resolve()
+    if isinstance(value, int | float | list):
+        raise ValueError("must be a file name, in quotes")
+    return value
+
+
+def _locate_gain(value: Any, info: ValidationInfo) -> Any:
+    return value if isinstance(value, str) and value in ("none", "newton") else _locate(value, info)
+
+
+def _as_list(value: Any) -> Any:
+    if isinstance(value, str | int | float):
+        return [value]
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _check_code(value: Any) -> Any:
+    if not (callable(value) or (isinstance(value, str) and value.count(":") == 1)):
+        raise ValueError('must be "module:name"')
+    return value
+
+
+# A path or, from Python, the object that the file would hold.
+File = Annotated[Any, BeforeValidator(_locate)]
+Code = Annotated[str | Callable[..., Any], BeforeValidator(_check_code)]
+Names = Annotated[list[str], BeforeValidator(_as_list)]
+Numbers = Annotated[list[float], BeforeValidator(_as_list)]
+Probability = Annotated[float, Field(ge=0, le=1)]
+Positive = Annotated[float, Field(gt=0)]
+Count = Annotated[int, Field(ge=1)]
+Agents = Annotated[int, Field(ge=1, le=limits.AGENTS)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, values: Any) -> Any:
+        for key in values if isinstance(values, dict) else ():
+            if key in cls.model_fields:
+                continue
+            hint = suggestion(str(key), cls.model_fields)
+            if cls is not Experiment and key in Experiment.model_fields:
+                hint = "Move it above the first [table]."
+            raise ValueError(f"unknown key `{key}`. {hint}")
+        return values
+
+    def given(self, *keys: str) -> list[str]:
+        return [key for key in keys if getattr(self, key) is not None]
+
+    def require_one_of(self, *keys: str) -> str:
+        if len(given := self.given(*keys)) != 1:
+            raise ValueError(f"give exactly one of {', '.join(f'`{key}`' for key in keys)}")
+        return given[0]
+
+    def forbid(self, reason: str, *keys: str) -> None:
+        if given := self.given(*keys):
+            raise ValueError(f"`{given[0]}` {reason}")
+
+
+class TableKeys(Section):
+    separator: Annotated[str, Field(min_length=1, max_length=1)] | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+
+    @property
+    def dialect(self) -> Dialect:
+        return Dialect(self.separator, self.decimal, self.encoding, self.sheet)
+
+
+class ProblemSection(Section):
+    kind: str
+    samples: Literal["shared", "independent"] | None = None
+    initial: Numbers | list[list[float]] | None = None
+
+
+class Linear(ProblemSection):
+    kind: Literal["linear"]
+    file: File = None
+    arrays: Code | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self.require_one_of("file", "arrays")
+        return self
+
+
+class TD(ProblemSection):
+    kind: Literal["td"]
+    discount: Probability
+    trace_decay: Probability = 0.0
+    environment: str | None = None
+    options: dict[str, Any] | None = None
+    policy_file: File = None
+    features_file: File = None
+    file: File = None
+    arrays: Code | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.require_one_of("environment", "file", "arrays") != "environment":
+            self.forbid("goes with `environment`", "options", "policy_file", "features_file")
+        return self
+
+
+class Regression(TableKeys, ProblemSection):
+    kind: Literal["regression"]
+    file: File = None
+    files: Annotated[list[File], Field(min_length=1)] | None = None
+    features: Names
+    targets: Annotated[Names, Field(min_length=1)] | None = None
+    target: str | None = None
+    private: bool = False
+    intercept: bool = True
+    missing: Annotated[list[float | str], BeforeValidator(_as_list)] = Field(default_factory=list)
+    order: Literal["random", "sequential"] = "random"
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.require_one_of("file", "files") == "files":
+            self.forbid("goes with `file`; with `files`, name one `target`", "targets")
+            if self.target is None or self.private or self.samples == "shared":
+                raise ValueError("`files` needs `target`, and cannot be private or share samples")
+        elif self.targets:
+            self.forbid("goes with `files` or private data; leave it out", "target")
+        if not self.features and not self.intercept:
+            raise ValueError("with no `features` and no `intercept` there is nothing to fit")
+        return self
+
+
+class Python(ProblemSection):
+    kind: Literal["python"]
+    factory: Code
+
+
+class Stream(ProblemSection):
+    kind: Literal["stream"]
+    features: Annotated[int, Field(ge=1, le=limits.DIMENSION)]
+    discount: Probability
+    trace_decay: Probability = 0.0
+    source: Code | None = None
+    reward: Code | None = None
+
+
+Kind = Literal[
+    "ring", "line", "star", "grid", "complete", "funnel", "exponential", "random", "gossip"
+]
+
+
+class Network(TableKeys):
+    kind: Kind | None = None
+    agents: Agents | None = None
+    probability: Annotated[float, Field(gt=0, le=1)] | None = None
+    file: File = None
+    columns: Names | dict[str, str] | None = None
+    directed: bool | None = None
+    bin: Positive | None = None
+    min_probability: Probability | None = None
+    component: Literal["largest"] | None = None
+    arcs: list[tuple[str, str]] | None = None
+    function: Code | None = None
+    period: Annotated[int, Field(ge=1, le=limits.PERIOD)] | None = None
+    every: Annotated[int, Field(ge=1, le=limits.PERIOD)] = 1
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_roles(cls, values: Any) -> Any:
+        roles = ("source", "target", "round", "time", "probability", "delivery", "weight", "type")
+        columns = values.get("columns") if isinstance(values, dict) else None
+        for role, name in columns.items() if isinstance(columns, dict) else ():
+            if role not in roles:
+                raise ValueError(f"`columns` has no key `{role}`. {suggestion(str(role), roles)}")
+            if not isinstance(name, str):
+                raise ValueError(f"`columns.{role}` must be a name from the header, in quotes")
+        return values
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        given = self.require_one_of("kind", "file", "arcs", "function")
+        if given != "file":
+            self.forbid("goes with `file`", "columns", "bin", "min_probability", "sheet")
+            self.forbid("goes with `file`", "separator", "decimal", "encoding")
+        if given != "function":
+            self.forbid("goes with `function`", "period")
+        if given == "kind":
+            self.forbid("does not apply to a built-in network", "component")
+        if (self.kind == "random") != (self.probability is not None):
+            raise ValueError('`probability` and kind = "random" go together')
+        return self
+
+
+Weights = Literal["uniform", "metropolis", "balanced", "bounded", "file"]
+
+
+class Algorithm(Section):
+    name: str | type = "push-sa"
+    weights: Weights | None = None
+    importance: Annotated[list[Annotated[float, Field(ge=0)]], BeforeValidator(_as_list)] | None = (
+        None
+    )
+
+
+Estimator = Literal["last", "average", "centred"]
+
+
+class Step(Section):
+    size: Positive
+    power: Annotated[float, Field(ge=0)] = 0.0
+    offset: Positive = 1.0
+    gain: Annotated[Any, BeforeValidator(_locate_gain)] = "none"
+    estimator: Estimator = "last"
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.estimator == "centred" and self.gain_kind != "newton":
+            raise ValueError('estimator = "centred" needs gain = "newton"')
+        return self
+
+    @property
+    def gain_kind(self) -> str:
+        return self.gain if isinstance(self.gain, str) else "given"
+
+
+class Partition(Section):
+    rounds: tuple[Annotated[int, Field(ge=0)], Count]
+    agents: Names
+
+
+class Faults(Section):
+    loss: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    duplication: Probability = 0.0
+    delay: Annotated[int, Field(ge=0, le=10_000)] = 0
+    dead_arcs: list[tuple[str, str]] = Field(default_factory=list)
+    partitions: list[Partition] = Field(default_factory=list)
+
+
+class Cluster(Section):
+    timeout_s: Positive = 60.0
+    join_timeout_s: Positive = 600.0
+    liveness_s: Annotated[float, Field(ge=0.5)] = 5.0
+    restarts: Annotated[int, Field(ge=0)] = 3
+    checkpoint_s: Positive = 5.0
+    checkpoint_rounds: Count = 100_000
+    deadline_s: Positive = 0.005
+    block_rounds: Count | None = None
+    address: str | None = None
+    first_port: Annotated[int, Field(ge=1, le=65_535)] | None = None
+
+
+class Record(Section):
+    points: Annotated[int, Field(ge=1, le=limits.RECORDS)] = 200
+    every: Count | None = None
+    rounds: Annotated[list[Count], BeforeValidator(_as_list)] | None = None
+    max_megabytes: Positive = 100.0
+
+
+class Experiment(Section):
+    """A validated experiment. Make one with `pushsa.experiment`, or from a TOML file."""
+
+    rounds: Annotated[int, Field(ge=1, le=limits.ROUNDS)]
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    replicas: Annotated[int, Field(ge=1, le=limits.REPLICAS)] = 1
+    links: Literal["reliable", "lossy"] = "reliable"
+    code: File = None
+    problem: Annotated[Linear | TD | Regression | Python | Stream, Field(discriminator="kind")]
+    network: Network
+    algorithm: Algorithm = Field(default_factory=Algorithm)
+    step: Step | None = None
+    faults: Faults | None = None
+    cluster: Cluster = Field(default_factory=Cluster)
+    record: Record = Field(default_factory=Record)
+
+    _origin: str = PrivateAttr("")
+
+    @property
+    def origin(self) -> str:
+        """The file or example that this came from, if any."""
+        return self._origin
+
+    @property
+    def name(self) -> str:
+        path = Path(self._origin or self.problem.kind)
+        return path.resolve().parent.name if path.stem == "experiment" else path.stem
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.faults and self.links == "reliable":
+            raise ValueError(
+                "[faults] drops messages, and reliable links would wait for them for ever. "
+                'Set links = "lossy" at the top of the experiment'
+            )
+        if self.links == "lossy" and self.algorithm.name != "push-sa":
+            raise ValueError(
+                "on lossy links only Push-SA keeps its limit; that of consensus depends on which "
+                'messages are lost. Set algorithm.name = "push-sa", or links = "reliable"'
+            )
+        return self

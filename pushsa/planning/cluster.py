@@ -1,0 +1,118 @@
+"""A plan as jobs for the processes of a cluster, with every size worked out beforehand."""
+
+from copy import deepcopy
+from functools import cached_property
+
+import numpy as np
+
+from pushsa.planning.plan import Plan
+from pushsa_agent import limits
+from pushsa_agent.errors import ClusterError, InputError
+from pushsa_agent.protocol.member import describe_error
+from pushsa_agent.protocol.ports import LinkError, Timing
+from pushsa_agent.transport.sockets import Cluster
+from pushsa_coordinator.launch.jobs import Jobs
+from pushsa_coordinator.launch.local import reserve_for
+from pushsa_coordinator.services.interfaces import Store
+from pushsa_coordinator.services.oracle import OracleJob
+from pushsa_coordinator.services.pacing import MAX_BLOCK_ROUNDS, CoordinatorJob
+
+_BLOCK_BYTES = 2**20  # of samples or of schedule, for one agent
+_QUEUE_BYTES = 2**23  # of one neighbour's messages in a block
+_ARC_BYTES = 20
+_AGENT_BYTES = 10e6
+_MANY_AGENTS = 100
+_USE_SIMULATOR = "Use --on simulator."
+
+
+class ClusterPlan:
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._setting = plan, plan.setting
+        self._spec = plan.setting.experiment.cluster
+
+    @cached_property
+    def _neighbours(self) -> tuple[int, int]:
+        """Distinct arcs: the most at one agent, in or out, and in all."""
+        union, agents = self._setting.network.union, self._setting.agents
+        if union is None:
+            return agents - 1, agents * (agents - 1)
+        ins, outs = np.bincount(union.target) - 1, np.bincount(union.source) - 1
+        most = ins + outs if self._setting.faults else np.maximum(ins, outs)
+        return int(most.max()), len(union.source) - agents
+
+    @cached_property
+    def _message_bytes(self) -> int:
+        if self._setting.has_builtin_rule:
+            return 8 * self._setting.experiment.replicas * (self._setting.dimension + 1)
+        theta = np.tile(self._setting.initial[0], (self._setting.experiment.replicas, 1))
+        try:
+            return max(theta.nbytes, deepcopy(self._setting.rule).start(theta).nbytes)
+        except Exception as error:
+            raise ClusterError(describe_error("the run", error)) from None
+
+    @property
+    def _sample_bytes(self) -> int:
+        return self._setting.experiment.replicas * self._setting.problem.sample_bytes
+
+    def cluster(self, experiment_digest: str = "") -> Cluster:
+        setting, spec, neighbours = self._setting, self._spec, self._neighbours[0]
+        limits.require_at_most(
+            "neighbours of one agent", neighbours, limits.NEIGHBOURS, _USE_SIMULATOR
+        )
+        paths = setting.agents if setting.problem.own_samples else 1
+        largest = max(
+            (6 + (neighbours if setting.faults else 0)) * self._message_bytes,  # a report
+            paths * (self._sample_bytes + 32 * setting.experiment.replicas),  # a source's position
+        )
+        cure = "Use fewer replicas." if setting.experiment.replicas > 1 else _USE_SIMULATOR
+        limits.require_at_most("bytes in a message", largest, limits.MESSAGE_BYTES, cure)
+        liveness_s = min(spec.liveness_s, spec.timeout_s)
+        heartbeat_s = min(liveness_s / 5, 0.5 if setting.agents < _MANY_AGENTS else 1.0)
+        timing = Timing(heartbeat_s, liveness_s, spec.timeout_s, spec.join_timeout_s)
+        max_frame_bytes = 4 * _BLOCK_BYTES + largest + 1024 * setting.agents
+        names, is_lossy = setting.network.names, setting.faults is not None
+        return Cluster(names, experiment_digest, timing, max_frame_bytes, neighbours, is_lossy)
+
+    def coordinator_job(self) -> CoordinatorJob:
+        plan, setting, spec = self._plan, self._setting, self._spec
+        arcs = min(2 * self._neighbours[0] + 1, setting.new_arcs_per_round)
+        fitting = min(
+            _BLOCK_BYTES / (24 + _ARC_BYTES * arcs),
+            _QUEUE_BYTES / self._message_bytes,
+            8 * _BLOCK_BYTES / self._sample_bytes,
+            2 * _BLOCK_BYTES / max(1, setting.new_arcs_per_round),
+        )
+        return CoordinatorJob(
+            rounds=setting.experiment.rounds,
+            schedule=setting.schedule(),
+            steps=plan.steps,
+            records=plan.records,
+            max_block_rounds=max(1, min(int(fitting), spec.block_rounds or MAX_BLOCK_ROUNDS)),
+            checkpoint_s=spec.checkpoint_s,
+            checkpoint_rounds=spec.checkpoint_rounds,
+            two_way=setting.faults is not None,
+        )
+
+    def oracle_job(self) -> OracleJob:
+        own_samples = self._setting.problem.own_samples
+        paths = self._setting.agents if own_samples else 1
+        fitting = min(_BLOCK_BYTES, 16 * _BLOCK_BYTES // paths) // self._sample_bytes
+        return OracleJob(self._plan.source(), own_samples, max(1, fitting))
+
+    def jobs(self, store: Store) -> Jobs:
+        parts = self.coordinator_job(), self.oracle_job(), store, self._plan.agent_job()
+        return Jobs(self.cluster(), *parts, self._spec.restarts)
+
+    def require_room_here(self) -> None:
+        """Refuse a cluster that this one machine cannot hold."""
+        agents, (_, arcs) = self._setting.agents, self._neighbours
+        limits.require_at_most("agents on one machine", agents, limits.PROCESSES, _USE_SIMULATOR)
+        limits.require_at_most(
+            "distinct arcs on one machine", arcs, limits.LOCAL_ARCS, _USE_SIMULATOR
+        )
+        needed = agents * (_AGENT_BYTES + 16 * self._message_bytes) + 4 * arcs * self._message_bytes
+        limits.require_memory(f"{agents:,} agent processes", needed, _USE_SIMULATOR)
+        try:
+            reserve_for(self.cluster())
+        except LinkError as error:
+            raise InputError(str(error)) from None

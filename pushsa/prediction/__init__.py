@@ -1,0 +1,1 @@
+"""What a run will do: the paper's assumptions and bounds, the forecast, and baselines."""

@@ -1,0 +1,1 @@
+"""The mean-square error, in advance."""

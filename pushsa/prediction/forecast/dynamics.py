@@ -1,0 +1,164 @@
+"""A run's error as a jump-linear system: when it is one, what a round costs, and its tables.
+
+The state z stacks each agent's θ̃ − y θ*, in well-scaled coordinates, and a final 1.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from pushsa.analysis.setting import Setting
+from pushsa.planning.plan import Plan
+from pushsa.problems.chain import Chain
+from pushsa.problems.models import Factors, Model
+from pushsa.problems.problem import FiniteProblem
+from pushsa_agent.arrays import Floats, Integers
+from pushsa_agent.learning.terms import own
+
+_MAX_VALUES = 30_000_000  # in one table
+_CHUNK_VALUES = 2_000_000
+# Seconds for each operation, as fitted on an AMD EPYC. Constants keep the choice of method the
+# same on every machine.
+_VECTOR_S, _SCALAR_S, _ROUND_S, _NEW_ARC_S = 1.5e-10, 9e-10, 2e-7, 1.5e-7
+
+
+def is_iid(chain: Chain) -> bool:
+    if chain.emission.shape[0] == len(chain.starts):
+        return True
+    rows = chain.emission[chain.visited]
+    if chain.owner is not None or np.ptp(np.diff(rows.indptr)):
+        return False
+    return bool(abs(rows - rows[np.zeros(rows.shape[0], int)]).max() < 1e-14)
+
+
+def has_fixed_path(setting: Setting) -> bool:
+    """Whether the samples are the same in every run."""
+    problem = setting.problem
+    return isinstance(problem, FiniteProblem) and (
+        problem.replay is not None or problem.model.chain.is_fixed
+    )
+
+
+def why_not_jump_linear(setting: Setting) -> str:
+    model = setting.model
+    if model is None:
+        return "the problem has no table of A(x)"
+    if not setting.has_builtin_rule:
+        return "the rule is your own"
+    if model.has_trace:
+        return "the trace of TD(λ) takes infinitely many values"
+    if setting.faults:
+        return "the links are lossy"
+    if isinstance(setting.problem, FiniteProblem) and setting.problem.replay is not None:
+        return "the samples are replayed"
+    if model.own_samples and setting.agents > 1 and not is_iid(model.chain):
+        return "each agent walks a chain of its own"
+    return ""
+
+
+class Dynamics:
+    """For a plan with a known θ* that `why_not_jump_linear` lets pass."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan, equation = plan, plan.setting.equation
+        assert equation and equation.white_model and equation.white_gain is not None
+        self.basis = equation.basis
+        self.limit = equation.white_gain @ equation.white_offset
+        self._model: Model = equation.white_model
+        self._gain = equation.white_gain
+        if plan.step.gain_kind != "newton":
+            inverse = np.linalg.inv(self.basis)
+            self._gain = (inverse if plan.gain is None else inverse @ plan.gain) @ inverse.T
+        self.agents, self.dimension = plan.setting.agents, plan.setting.dimension
+        self.size = self.agents * self.dimension + 1
+        self.is_iid = is_iid(self._model.chain)
+        self._nodes = np.zeros(1, int) if self.is_iid else self._model.chain.visited
+
+    @cached_property
+    def _factors(self) -> Factors:
+        return self._model.factors(self._gain).around(self.limit)
+
+    @cached_property
+    def _pair_count(self) -> int:
+        shared = self.agents * (self.agents + 1) // 2
+        return self.is_iid * (self.agents if self._model.own_samples else shared)
+
+    def seconds(self, rounds: int) -> float:
+        """How long so many rounds should take; infinite if the tables are too large."""
+        chain, size, network = self._model.chain, self.dimension, self.plan.setting.network
+        area, noise = self.size * (self.size + 4), self._pair_count * (size * (size + 1)) ** 2
+        if max(len(self._nodes) * area, 2 * noise) > _MAX_VALUES:
+            return np.inf
+        samples, rank, _ = self._factors.directions.shape
+        setup = 10 * samples * self.agents * size**2 + samples * noise / 4 if self.is_iid else 0
+        reads = 1 + np.count_nonzero(self._factors.slopes[0]) / (samples * rank)
+        spreads = np.count_nonzero(self._factors.directions) / (samples * rank)
+        moves = chain.emission.nnz
+        if self.is_iid:
+            samples, moves, rank, reads, spreads = 1, 1, size, size + 1, 1
+        pulses = rank * self.agents
+        if samples * pulses * size > _MAX_VALUES:
+            return np.inf
+        mixings = samples if self.plan.setting.algorithm == "kushner-yin" else len(self._nodes)
+        passes = moves + 2 * samples + 2 * mixings * (1 + network.arcs_per_round / self.agents)
+        vectors = passes * area + samples * pulses * (2 * reads + spreads) * (self.size + 4)
+        scalars = (mixings + len(self._nodes)) * area / 2 + noise
+        scalars += samples * pulses**2 * (reads + spreads + 2)
+        each = _VECTOR_S * vectors + _SCALAR_S * scalars + _ROUND_S
+        each += _NEW_ARC_S * self.plan.setting.new_arcs_per_round
+        return float(_SCALAR_S * setup + rounds * each)
+
+    def law(self, *, at_start: bool) -> Floats:
+        """Of the node."""
+        chain = self._model.chain
+        if self.is_iid:
+            return np.ones(1)
+        return 1.0 * (self._nodes == chain.starts[0]) if at_start else chain.node_law[self._nodes]
+
+    def _chunks(self, agents: list[int]) -> Any:
+        """Yields the chances of some i.i.d. samples, and these agents' [A b] at each."""
+        chain, (directions, slopes, offsets) = self._model.chain, self._factors
+        is_drawn = chain.law > 0 if chain.owner is None else chain.owner == agents[0]
+        samples = np.flatnonzero(is_drawn)
+        values = len(samples) * len(agents) * self.dimension**2
+        for part in np.array_split(samples, min(len(samples), 1 + values // _CHUNK_VALUES)):
+            rows = [np.dstack([own(slopes, i)[part], own(offsets, i)[part]]) for i in agents]
+            tables = np.einsum("xrk,nxrl->xnkl", directions[part], rows)
+            tables *= self.plan.setting.scales[agents, None, None]
+            yield chain.law[part], tables.reshape(len(part), -1)
+
+    @cached_property
+    def _iid_moments(self) -> tuple[Floats, Integers, Floats]:
+        """Each agent's mean [A b], the pairs of agents that share samples, and the covariances."""
+        everyone, size = list(range(self.agents)), self.dimension
+        means, pairs, covariances = [], [], []
+        for group in [[i] for i in everyone] if self._model.own_samples else [everyone]:
+            mean = sum(law @ rows for law, rows in self._chunks(group))
+            spread = sum(((x - mean).T * law) @ (x - mean) for law, x in self._chunks(group))
+            blocks = np.reshape(spread, (len(group), size, size + 1) * 2)
+            one, other = np.triu_indices(len(group))
+            means.append(np.reshape(mean, (-1, size, size + 1)))
+            pairs.append(np.array(group)[np.c_[one, other]])
+            covariances.append(blocks.transpose(0, 3, 1, 4, 2, 5)[one, other])
+        flat = np.concatenate(covariances).reshape(-1, size, size, (size + 1) ** 2)
+        return np.concatenate(means), np.concatenate(pairs), flat
+
+    def noise(self) -> tuple[Integers, Floats]:
+        return self._iid_moments[1:] if self.is_iid else (np.empty((0, 2), int), np.empty((0,) * 4))
+
+    def moves(self) -> tuple[Any, Integers, Factors]:
+        """For each sample that can occur: its chance from each node, the next node, the drift."""
+        if self.is_iid:
+            mean = self._iid_moments[0][:, None]
+            drift = Factors(np.eye(self.dimension)[None], mean[..., :-1], mean[..., -1])
+            return sparse.csr_array([[1.0]]), np.zeros(1, int), drift
+        chain, (directions, slopes, offsets) = self._model.chain, self._factors
+        emission, scales = chain.emission[self._nodes], self.plan.setting.scales[:, None, None]
+        used = np.unique(emission.indices)
+        drift = Factors(
+            directions[used], scales[..., None] * slopes[:, used], scales * offsets[:, used]
+        )
+        successor = np.searchsorted(self._nodes, chain.successor[used])
+        return sparse.csr_array(emission[:, used].T), successor, drift

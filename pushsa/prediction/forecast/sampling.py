@@ -1,0 +1,78 @@
+"""The error by simulation, with no run folder."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from pushsa.engines.simulation import simulate
+from pushsa.planning.plan import Plan
+from pushsa.prediction.forecast.errors import Error
+from pushsa_agent.arrays import Floats
+from pushsa_agent.errors import ClusterError
+from pushsa_agent.learning.learner import Reading
+from pushsa_agent.protocol.messages import Identity, Outcome, Overview
+from pushsa_coordinator.services.interfaces import BEGINNING, Checkpoint, Epoch
+
+_FEWEST_REPLICAS, _MOST_REPLICAS = 32, 2_000
+_MAX_VALUES = 10_000_000  # in the state of all replicas
+
+
+@dataclass
+class _Errors:
+    """A store that keeps only the error."""
+
+    rounds: int
+    limit: Floats
+    found: list[Error] = field(default_factory=list)
+
+    def is_finished(self) -> bool:
+        return False
+
+    def open_epoch(self, members: Sequence[Identity]) -> Epoch:
+        return Epoch(1, BEGINNING, {})
+
+    def record(self, round: int, reading: Reading) -> None:
+        self.found.append(Error.of_replicas(round, reading.theta - self.limit))
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        pass
+
+    def show(self, overview: Overview) -> None:
+        pass
+
+    def close(self, outcome: Outcome) -> None:
+        pass
+
+
+def seconds_a_round(plan: Plan, replicas: int) -> float:
+    """As fitted on one core of an AMD EPYC."""
+    setting, model = plan.setting, plan.setting.model
+    agents, arcs = setting.agents, setting.network.arcs_per_round
+    rank = 1 if model is None else model.rank
+    vectors = replicas * -(-setting.dimension // 8) * (agents * (3 + rank) + arcs)
+    if model and setting.has_builtin_rule and not setting.faults:
+        return 1.2e-9 * vectors + 1e-8 * replicas + 1.5e-7 * setting.new_arcs_per_round
+    paths = 0 if model else replicas * (agents if setting.problem.own_samples else 1)
+    return 2e-8 * vectors + 3e-5 * agents + 2e-5 * arcs * bool(setting.faults) + 4e-6 * paths
+
+
+def affordable_replicas(plan: Plan, budget_s: float) -> int:
+    setting, fixed = plan.setting, seconds_a_round(plan, 0)
+    spare = max(budget_s / setting.experiment.rounds - fixed, fixed / 4)
+    in_time = spare / (seconds_a_round(plan, 1) - fixed)
+    in_memory = _MAX_VALUES / (setting.agents * (setting.dimension + 8))
+    return max(2, int(min(max(in_time, _FEWEST_REPLICAS), in_memory, _MOST_REPLICAS)))
+
+
+def simulated_errors(plan: Plan, replicas: int, rounds: int) -> list[Error]:
+    """At the recorded rounds up to `rounds`, which is one of them, or until the run diverges."""
+    setting = copy.copy(plan.setting)
+    setting.experiment = setting.experiment.model_copy(update={"replicas": replicas})
+    assert setting.limit is not None
+    store = _Errors(rounds, setting.limit)
+    outcome = simulate(replace(plan, setting=setting), store)
+    if outcome.status == "interrupted":
+        raise KeyboardInterrupt
+    if outcome.status == "failed":
+        raise ClusterError(outcome.reason)
+    return store.found

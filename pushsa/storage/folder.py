@@ -1,0 +1,176 @@
+"""Making a run folder for a plan, and checking that an old one still fits its inputs."""
+
+import math
+import platform
+import time
+from importlib.metadata import version
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pushsa.analysis.rounds import burn_in
+from pushsa.analysis.standard_errors import robust_standard_errors
+from pushsa.inputs.loading import load_experiment
+from pushsa.inputs.schema import Experiment
+from pushsa.planning.plan import Plan
+from pushsa.storage import disk
+from pushsa.storage.journal import Journal
+from pushsa.storage.saving import (
+    experiment_digest,
+    input_digests,
+    missing_inputs,
+    save_experiment,
+)
+from pushsa.storage.summary import BEGINNING_MARK, FORMAT, read_summary
+from pushsa.storage.writer import RunWriter
+from pushsa_agent.errors import InputError
+
+_FIRST_FILES = ("experiment.toml", "inputs")
+
+
+def claim_folder(out: Path | None, name: str) -> Path:
+    """An empty folder: `out`, or a new one under runs/."""
+    try:
+        if out is not None:
+            out.mkdir(parents=True, exist_ok=True)
+            require_empty(out)
+            return out
+        stem = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
+        for twin in count(1):
+            folder = Path("runs", stem if twin == 1 else f"{stem}-{twin}")
+            try:
+                folder.mkdir(parents=True)
+                break
+            except FileExistsError:
+                if not folder.parent.is_dir():
+                    raise
+    except OSError as error:
+        message = f"cannot make this folder ({error.strerror}). Choose another with --out."
+        raise InputError(message, error.filename) from None
+    return folder
+
+
+def require_empty(folder: Path) -> None:
+    if (folder / "summary.json").exists():
+        message = "this folder holds a run. Choose another --out, or go on with `pushsa resume`."
+        raise InputError(message, folder)
+    harmless = ("lost+found", *(_FIRST_FILES if (folder / BEGINNING_MARK).exists() else ()))
+    if any(path.name[0] != "." and path.name not in harmless for path in folder.iterdir()):
+        raise InputError("this folder is not empty. Choose a new one with --out.", folder)
+
+
+@disk.writing(disk.TRY_AGAIN)
+def begin(plan: Plan, folder: Path, on: str) -> None:
+    """Write what is known before the first round. If cut short, this can be done again."""
+    (folder / BEGINNING_MARK).touch()
+    setting, experiment = plan.setting, plan.experiment
+    links = setting.links
+    if links and callable(experiment.network.function):
+        # A function from a notebook cannot be found again by name, so keep what it returned.
+        network = {"function": None, "period": None, "file": links.as_table()}
+        network["directed"] = links.directed
+        experiment = experiment.model_copy(
+            update={"network": experiment.network.model_copy(update=network)}
+        )
+    saved = save_experiment(experiment, folder)
+    summary = {
+        "format": FORMAT,
+        "status": "running",
+        "reason": "",
+        "rounds": 0,
+        **dict.fromkeys(("estimate", "interval", "mse", "disagreement")),
+        "samples": 0,
+        "cut_off": [],
+        **description(plan),
+        "on": on,
+        "seconds": 0.0,
+        "recoveries": 0,
+        "epoch": 0,
+        "versions": {name: version(name) for name in ("pushsa", "numpy", "pyzmq")}
+        | {"python": platform.python_version()},
+        **_digests(load_experiment(saved)),
+        "private_data": {},
+        disk.CHECKSUM: None,
+    }
+    disk.write_json(folder / "summary.json", summary)
+    (folder / BEGINNING_MARK).unlink()
+
+
+@disk.writing(disk.TRY_AGAIN)
+def amend(plan: Plan, folder: Path, on: str) -> None:
+    """Before resuming a folder that is sound: `rounds` or the back end may have changed."""
+    summary = read_summary(folder)
+    if summary["format"] == 1:  # first, so that no folder claims checksums that it lacks
+        Journal(folder).add_checksums()
+    save_experiment(plan.experiment, folder)
+    changes = {"format": FORMAT, "on": on, "no_interval": plan.interval_caveat, disk.CHECKSUM: None}
+    disk.write_json(folder / "summary.json", description(plan) | summary | changes)
+
+
+def require_same_inputs(folder: Path, experiment: Experiment) -> None:
+    summary = read_summary(folder)
+    if lost := missing_inputs(experiment, summary["inputs"]):
+        raise InputError(
+            f"{lost[0]} is gone, and no folder above the run holds an unchanged copy. Put it back, "
+            "or write where it is now in this file.",
+            folder / "experiment.toml",
+        )
+    now = _digests(experiment)
+    cure = "Put it back as it was, or start a new run in another folder."
+    if changed := [
+        key for key, digest in summary["inputs"].items() if now["inputs"].get(key) != digest
+    ]:
+        raise InputError(
+            f"the file of `{changed[0]}` has changed since this run began. {cure}", folder
+        )
+    if summary["experiment_digest"] != now["experiment_digest"]:
+        raise InputError(f"the experiment is not the one that this run began with. {cure}", folder)
+
+
+def _digests(experiment: Experiment) -> dict[str, Any]:
+    inputs = input_digests(experiment)
+    return {"inputs": inputs, "experiment_digest": experiment_digest(experiment, inputs)}
+
+
+def description(plan: Plan) -> dict[str, Any]:
+    setting = plan.setting
+    return {
+        "name": setting.experiment.name,
+        "problem": setting.experiment.problem.kind,
+        "names": setting.problem.names,
+        "standard_error": robust_standard_errors(setting),
+        "limit": setting.limit,
+        "average_limit": setting.average_limit,
+        "no_interval": plan.interval_caveat,
+        "algorithm": setting.algorithm,
+        "weights": setting.weights,
+        "step": str(plan.steps),
+        "gain": plan.step.gain_kind,
+        "estimator": plan.step.estimator,
+        "replicas": setting.experiment.replicas,
+        "agent_names": setting.network.names,
+        "influence": None if setting.stranded else setting.say,
+        "notes": setting.notes,
+    }
+
+
+def writer_for(plan: Plan, folder: Path) -> RunWriter:
+    setting, experiment = plan.setting, plan.setting.experiment
+    max_bytes = experiment.record.max_megabytes * 1e6
+    state_bytes = 8 * setting.agents * (experiment.replicas * setting.dimension + 1)
+    stride = math.ceil(len(plan.records) / max(1, max_bytes // state_bytes))
+    return RunWriter(
+        folder=folder.resolve(),
+        rounds=experiment.rounds,
+        agent_names=setting.network.names,
+        limit=setting.limit,
+        say=np.array(setting.say),
+        burn_in=None if plan.averaging == "none" else burn_in(experiment.rounds),
+        interval_steps=None if plan.interval_caveat else plan.steps,
+        state_rounds=frozenset(plan.records[::-stride]),
+        max_state_bytes=max_bytes,
+        blow_up_size=plan.blow_up_size(),
+        may_recover=plan.step.power > 0,
+    )

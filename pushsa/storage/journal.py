@@ -1,0 +1,151 @@
+"""The durable state of a run: an append-only journal of records, and the last checkpoint.
+
+The checkpoint holds the journal's length, so replacing that one file commits both. What lies
+past that length is the tail, which a crash may have torn. Before it, a bad entry is damage.
+
+An entry is little-endian doubles: five field sizes, and then the fields, flat. The first size is
+always 5, so its four low bytes are spare, and hold the CRC-32 of the rest of the entry. Format 1
+left them zero. As adding checksums moves no entry, a checkpoint fits the journal before and after.
+"""
+
+import os
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+from pushsa.storage import disk
+from pushsa_agent.arrays import Floats, State
+from pushsa_coordinator.services.interfaces import BEGINNING, Checkpoint
+
+METRICS = ("round", "mse", "disagreement", "min_push_weight", "seconds")
+
+_CRC_BYTES = 4
+
+
+class Entry(NamedTuple):
+    metrics: Floats  # in the order of METRICS
+    replica_mse: Floats
+    total: Floats  # the running sum, (replicas, K); empty where the estimate does not need it
+    theta: Floats  # (replicas, agents, K); this and the next are empty where thinned out
+    push_weight: Floats
+
+    @property
+    def round(self) -> int:
+        return int(self.metrics[0])
+
+
+class Saved(NamedTuple):
+    checkpoint: Checkpoint
+    journal_bytes: int
+    seconds: float
+
+
+class Journal:
+    def __init__(self, folder: Path) -> None:
+        self._entries = folder / "journal.bin"
+        self._checkpoint = folder / "checkpoint.npz"
+
+    def append(self, entry: Entry) -> None:
+        with self._entries.open("ab") as file:
+            _write(file, entry)
+
+    def entries(self, *, with_tail: bool = True) -> Iterator[Entry]:
+        """Every entry up to the checkpoint, and then the tail for as long as it is sound."""
+        committed = self._committed_bytes()
+        if not self._entries.exists():
+            return
+        with self._entries.open("rb") as file:
+            size = os.fstat(file.fileno()).st_size if with_tail else committed
+            while (start := file.tell()) < size:
+                if entry := _read(file, size - start):
+                    yield entry
+                elif start < committed:
+                    raise disk.DamageError(f"in the entry at byte {start:,}", self._entries)
+                else:
+                    return
+
+    def _committed_bytes(self) -> int:
+        if not self._checkpoint.exists():
+            return 0
+        arrays = disk.read_arrays(self._checkpoint, lambda name: name == "journal_bytes")
+        if not arrays:
+            raise disk.DamageError("it is not a checkpoint", self._checkpoint)
+        length = int(arrays["journal_bytes"])
+        if not self._entries.exists() or self._entries.stat().st_size < length:
+            raise disk.DamageError("it is missing or cut short", self._entries)
+        return length
+
+    def add_checksums(self) -> None:
+        """Bring a journal of format 1 up to date."""
+        with disk.replacing(self._entries) as file:
+            for entry in self.entries():
+                _write(file, entry)
+
+    def save(self, checkpoint: Checkpoint, seconds: float) -> None:
+        self._entries.touch()
+        disk.sync(self._entries)
+        arrays: State = {
+            "round": np.array(checkpoint.round),
+            "journal_bytes": np.array(self._entries.stat().st_size),
+            "seconds": np.array(seconds),
+        }
+        groups = {"learners": checkpoint.learners, "source": checkpoint.source}
+        groups |= {str(agent): links for agent, links in enumerate(checkpoint.links)}
+        arrays |= {
+            f"{group}.{key}": v for group, state in groups.items() for key, v in state.items()
+        }
+        with disk.replacing(self._checkpoint) as file:
+            np.savez(file, allow_pickle=False, **arrays)
+
+    def saved(self) -> Saved:
+        if not self._checkpoint.exists():
+            return Saved(BEGINNING, 0, 0.0)
+        length, arrays = self._committed_bytes(), disk.read_arrays(self._checkpoint)
+        groups: dict[str, State] = {}
+        for name, array in arrays.items():
+            group, _, key = name.rpartition(".")
+            groups.setdefault(group, {})[key] = array
+        top, learners, source = (groups.pop(group, {}) for group in ("", "learners", "source"))
+        links = [groups[str(agent)] for agent in range(len(groups))]
+        checkpoint = Checkpoint(int(top["round"]), learners, links, source)
+        return Saved(checkpoint, length, float(top["seconds"]))
+
+    def roll_back(self) -> Saved:
+        """Drop the entries after the last checkpoint."""
+        saved = self.saved()
+        with self._entries.open("ab") as file:
+            file.truncate(saved.journal_bytes)
+        return saved
+
+
+def _write(file: BinaryIO, entry: Entry) -> None:
+    doubles = np.concatenate([[field.size for field in entry], *entry], axis=None, dtype="<f8")
+    content = doubles.view(np.uint8)[_CRC_BYTES:].data
+    file.write(zlib.crc32(content).to_bytes(_CRC_BYTES, "little"))
+    file.write(content)
+
+
+def _read(file: BinaryIO, bytes_left: int) -> Entry | None:
+    """None unless a whole and sound entry comes next."""
+    crc = int.from_bytes(file.read(_CRC_BYTES), "little")
+    head = file.read(8 * len(Entry._fields) - _CRC_BYTES)
+    try:
+        sizes = np.frombuffer(bytes(_CRC_BYTES) + head, "<f8", len(Entry._fields)).tolist()
+        if not all(size.is_integer() and 0 <= 8 * size < bytes_left for size in sizes):
+            return None
+        counts = np.array(sizes, int)
+        body = file.read(8 * counts.sum())
+        if crc not in (0, zlib.crc32(body, zlib.crc32(head))):
+            return None
+        values = np.frombuffer(body, "<f8", counts.sum())
+        metrics, replica_mse, total, theta, weight = np.split(values, counts.cumsum()[:-1])
+        replicas = len(replica_mse)
+        total = total.reshape(replicas, len(total) // replicas)
+        theta = theta.reshape(replicas, len(weight), -1) if len(weight) else theta.reshape(0)
+    except (ValueError, ZeroDivisionError):  # cut short, or the sizes fit no entry
+        return None
+    is_entry = len(metrics) == len(METRICS) and metrics[0].is_integer()
+    return Entry(metrics, replica_mse, total, theta, weight) if is_entry else None

@@ -1,0 +1,76 @@
+"""The arrays and figures that users read, worked out from the journal."""
+
+import math
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pushsa.storage import estimate
+from pushsa.storage.journal import METRICS, Entry
+from pushsa_agent.arrays import State
+from pushsa_agent.learning.algorithms import Steps
+
+CSV_HEADER = ",".join(METRICS) + "\n"
+
+
+def csv_row(entry: Entry) -> str:
+    *errors, seconds = entry.metrics[1:].tolist()
+    cells = ("" if math.isnan(value) else repr(value) for value in errors)
+    return f"{entry.round},{','.join(cells)},{seconds:.3f}\n"
+
+
+class Outputs(NamedTuple):
+    states: State
+    summary: dict[str, Any]
+
+
+def outputs(
+    entries: Iterable[Entry], burn_in: int | None, steps: Steps | None, max_bytes: float
+) -> Outputs | None:
+    """`burn_in` is None for the last estimate, and `steps` for no interval.
+
+    Gives None if no state is recorded yet.
+    """
+    kept: list[Entry] = []
+    sums, replica_mse, last = [], [], None
+    for last in entries:
+        replica_mse.append(last.replica_mse.copy())
+        if last.theta.size:
+            kept.append(last)
+        if burn_in is not None and last.round >= burn_in and last.total.size:
+            sums.append((last.round, last.total.copy()))
+    if last is None or not kept:
+        return None
+    # Only a run that was extended can have kept too many.
+    kept = kept[:: -math.ceil(len(kept) * kept[-1].theta.nbytes / max_bytes)][::-1]
+
+    answer = estimate.last_estimate(kept[-1].theta, kept[-1].push_weight)
+    intervals, overall = np.full((*answer.shape, 2), np.nan), None
+    if burn_in == 0:
+        sums.insert(0, (0, np.zeros_like(answer)))
+    if len(sums) > 1:
+        rounds, totals = (np.array(column, float) for column in zip(*sums, strict=True))
+        answer = estimate.averaged_estimate(rounds, totals)
+        if steps:
+            intervals = estimate.interval(rounds, totals)
+            between = steps.at((rounds[1:] + rounds[:-1]) / 2)
+            overall = estimate.pooled_interval(rounds, totals, between)
+    states: State = {
+        "round": np.array([entry.round for entry in kept]),
+        "theta": np.array([entry.theta for entry in kept]),
+        "y": np.array([entry.push_weight for entry in kept]),
+        "estimate": answer,
+        "interval": intervals,
+        "replica_mse": np.array(replica_mse),
+    }
+    summary = {
+        "rounds": last.round,
+        "samples": last.round,
+        "seconds": last.metrics[4],
+        "estimate": answer.mean(axis=0),
+        "interval": overall,
+        "mse": last.metrics[1],
+        "disagreement": last.metrics[2],
+    }
+    return Outputs(states, summary)

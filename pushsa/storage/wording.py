@@ -1,0 +1,149 @@
+"""A run's summary in words, for the terminal, the notebook and the report alike."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from pushsa.storage.estimate import NORMAL_QUANTILE
+from pushsa_agent.errors import listing
+
+Summary = dict[str, Any]
+
+_MAX_SPELLED_OUT = 4  # entries of θ
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def agent(name: str) -> str:
+    return f"agent {name}" if name.isdecimal() else name
+
+
+def tally(statuses: Counter[str]) -> str:
+    return ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
+
+
+def choices(summary: Summary) -> str:
+    return (
+        f"{summary['algorithm']} with {summary['weights']} weights, step {summary['step']}, "
+        f"gain {summary['gain']}, estimator {summary['estimator']}"
+    )
+
+
+def headline(summary: Summary) -> str:
+    rounds, seconds = summary["rounds"], summary["seconds"]
+    status = summary["status"]
+    verbs = {"finished": "Finished", "running": "Still running, after"}
+    verb = verbs.get(status, f"{status.capitalize()} after")
+    agents = counted(len(summary["agent_names"]), "agent")
+    replicas = f" and {summary['replicas']:,} replicas" if summary["replicas"] > 1 else ""
+    pace = f" in {seconds:,.1f} s ({rounds / seconds:,.0f} rounds a second)" if seconds else ""
+    return f"{verb} {counted(rounds, 'round')} with {agents}{replicas}{pace}."
+
+
+def limits_differ(summary: Summary) -> bool:
+    limit, average = summary["limit"], summary["average_limit"]
+    if limit is None or average is None:
+        return False
+    return not np.allclose(limit, average, rtol=0, atol=1e-9 * np.abs([limit, average]).max())
+
+
+def answer_table(summary: Summary) -> dict[str, list[Any]]:
+    """The names of θ's entries, and then the figures."""
+    heading = "coefficient" if _is_regression(summary) else "entry"
+    return {heading: summary["names"], **_answer_columns(summary)}
+
+
+def _is_regression(summary: Summary) -> bool:
+    return summary.get("problem") == "regression"
+
+
+def _answer_columns(summary: Summary) -> dict[str, list[float]]:
+    estimate, interval = summary["estimate"], summary["interval"]
+    columns = {"estimate": estimate}
+    if not _is_regression(summary):
+        if interval:
+            columns["95% from"], columns["95% to"] = np.array(interval, float).T.tolist()
+    elif estimate:
+        if errors := summary["standard_error"]:
+            # The estimate is not quite least squares, and the interval must make up for that.
+            half = NORMAL_QUANTILE * np.hypot(errors, np.subtract(estimate, summary["limit"]))
+            columns["robust s.e."] = errors
+            columns["95% from"], columns["95% to"] = np.add(estimate, [-half, half]).tolist()
+        if interval:
+            columns["solver's error"] = abs(np.transpose(interval) - estimate).max(axis=0).tolist()
+    columns["θ*"] = summary["limit"]
+    if limits_differ(summary):
+        columns["plain average"] = summary["average_limit"]
+    return {name: values for name, values in columns.items() if values is not None}
+
+
+def verdict(summary: Summary) -> str:
+    """The answer, in a sentence or two."""
+    if summary["status"] == "diverged":
+        return "The run diverged, so it has no answer."
+    if summary["estimate"] is None:
+        return "The run has no estimate yet."
+    estimate = summary["estimate"]
+    if len(estimate) > _MAX_SPELLED_OUT:
+        return accuracy(summary)
+    values = ", ".join(f"{value:.6g}" for value in estimate)
+    so_far = "" if summary["status"] == "finished" else " so far"
+    told = f"θ = {values}" if len(estimate) == 1 else f"θ = ({values})"
+    if not all(name.isdecimal() for name in summary["names"]):
+        named = zip(summary["names"], estimate, strict=True)
+        told = ", ".join(f"{name} = {value:.6g}" for name, value in named)
+    return f"The answer{so_far} is {told}. {accuracy(summary)}"
+
+
+def accuracy(summary: Summary) -> str:
+    estimate, limit = summary["estimate"], summary["limit"]
+    if limit is None:
+        return f"θ* is not known here. The agents' disagreement is {summary['disagreement']:.3g}."
+    error = float(np.linalg.norm(np.subtract(estimate, limit)))
+    return (
+        f"The estimate is {error:.3g} from θ*, whose norm is {np.linalg.norm(limit):.3g}. "
+        f"The agents' own mean-square error is {summary['mse']:.3g}."
+    )
+
+
+def remarks(summary: Summary) -> list[str]:
+    return ([] if summary["estimate"] is None else [accuracy(summary)]) + caveats(summary)
+
+
+def caveats(summary: Summary) -> list[str]:
+    said = []
+    if limits_differ(summary):
+        low, high = min(summary["influence"]), max(summary["influence"])
+        said.append(
+            f"θ* is not the plain average: an agent's say runs from {low:.3g} to {high:.3g}."
+        )
+    if ":" in summary["algorithm"] and summary["limit"] is not None:
+        said.append("θ* is the limit that these weights imply; your rule may have another.")
+    if summary["status"] == "finished":
+        said += _on_intervals(summary)
+    if cut_off := summary.get("cut_off"):
+        said.append(
+            f"Cut off from the rest when the run ended: {listing(map(agent, cut_off))}. The "
+            "estimate still counts every agent's data, but the agents' own θ do not."
+        )
+    if summary["recoveries"]:
+        said.append(f"It went back to a checkpoint {counted(summary['recoveries'], 'time')}.")
+    return said
+
+
+def _on_intervals(summary: Summary) -> list[str]:
+    reason = summary["no_interval"]
+    if not _is_regression(summary):
+        return [f"No 95% interval: {reason}."] if reason else []
+    confidence = "The 95% limits are a confidence interval, from robust (HC0) standard errors."
+    solver = (
+        "The solver's error is how far the estimate may be from least squares (θ*), with 95% "
+        "confidence. More rounds shrink it."
+    )
+    return [
+        confidence if summary["standard_error"] else "Standard errors need the targets' rows.",
+        f"No 95% interval for the solver's error: {reason}." if reason else solver,
+    ]
