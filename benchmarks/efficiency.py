@@ -38,7 +38,9 @@ def coverage_of(result):
 def measure(experiment, **overrides):
     experiment = load_experiment(experiment, {"record.max_megabytes": 1, **overrides})
     result, setting = pushsa.run(experiment, on="simulator"), Setting(experiment)
-    efficient = np.trace(setting.equation.efficient_covariance(setting.say)) / experiment.rounds
+    efficient = (
+        np.trace(setting.equation.efficient_covariance(setting.influence)) / experiment.rounds
+    )
     mse = ((result.states["estimate"] - result.limit) ** 2).sum(axis=1).mean()
     return Measured(efficient, mse, result.summary["mse"], coverage_of(result))
 

@@ -32,7 +32,7 @@ def trial(family, seed, replicas=REPLICAS):
         asked = int(advice[1])
         result = pushsa.run(experiment, on="simulator", overrides={"rounds": asked})
     setting = Setting(experiment)
-    variances = setting.equation.efficient_covariance(setting.say).diagonal()
+    variances = setting.equation.efficient_covariance(setting.influence).diagonal()
     errors = abs(result.states["estimate"] - result.limit)
     distance = (errors / np.sqrt(variances / result.summary["rounds"])).max()
     return Trial(asked, distance, coverage_of(result))

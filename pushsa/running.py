@@ -76,7 +76,7 @@ def resume(
     Give the `experiment` again if its functions or classes live in a notebook or a script.
     """
     given = None if experiment is None else load_experiment(experiment)
-    outcome = go_on(Path(folder), on, overrides or {}, progress=progress, given=given)
+    outcome = resume_run(Path(folder), on, overrides or {}, progress=progress, given=given)
     raise_unless_finished(outcome, Path(folder))
     return load(folder)
 
@@ -117,10 +117,10 @@ def start(plan: Plan, folder: Path, on: str, *, progress: bool, report: bool = T
     with disk.locked(folder) as lock_fd:
         folders.require_empty(folder)
         folders.begin(plan, folder, on)
-        return _carry_out(plan, folder, on, lock_fd, progress, report)
+        return _execute(plan, folder, on, lock_fd, progress, report)
 
 
-def go_on(
+def resume_run(
     folder: Path,
     on: str | None,
     overrides: Overrides,
@@ -154,7 +154,7 @@ def go_on(
             return Outcome("finished")
         plan = prepare(experiment, on, skip_checks=True)
         folders.amend(plan, folder, on)
-        return _carry_out(plan, folder, on, lock_fd, progress, report)
+        return _execute(plan, folder, on, lock_fd, progress, report)
 
 
 def _rewrite_outputs(plan: Plan, folder: Path, on: str) -> None:
@@ -164,7 +164,7 @@ def _rewrite_outputs(plan: Plan, folder: Path, on: str) -> None:
     log.info("Wrote states.npz and metrics.csv again, from the journal.")
 
 
-def _carry_out(
+def _execute(
     plan: Plan, folder: Path, on: str, lock_fd: int, progress: bool, report: bool
 ) -> Outcome:
     writer = folders.writer_for(plan, folder)

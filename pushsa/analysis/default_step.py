@@ -47,7 +47,7 @@ class DefaultStep:
         self._basis, self._gain = equation.basis, equation.basis @ equation.white_gain
         self._limit = equation.white_gain @ equation.white_offset
         self._distances = np.linalg.solve(equation.basis, setting.initial.T).T - self._limit
-        self.fluctuation = Fluctuation(self._model, setting.say)
+        self.fluctuation = Fluctuation(self._model, setting.influence)
         is_own = self._model.has_private_matrix
         self._own_matrices = self.fluctuation.own_matrices(setting.agents) if is_own else None
         self._lags = cache(partial(start_lags, setting, self._own_matrices, _SPEEDS))
@@ -74,7 +74,7 @@ class DefaultStep:
         network = self.setting.network
         talks = min(3 * self.max_drift_norm / network.every, _SCANNED_ARCS / network.arcs_per_round)
         return flow.least_push_weights(
-            network, self.setting.talking, int(talks + 1) * network.every
+            network, self.setting.communication_schedule, int(talks + 1) * network.every
         )
 
     def delay(self, rounds: int) -> int:
@@ -95,13 +95,13 @@ class DefaultStep:
     @cached_property
     def noise(self) -> Noise:
         """Of the drift at θ*."""
-        return Noise.of_drift(self._model, self.setting.say, self._limit, self._gain)
+        return Noise.of_drift(self._model, self.setting.influence, self._limit, self._gain)
 
     def _noise_at(self, distance: Floats) -> Noise:
         """What an error of θ adds to that, as A(x) strays from its mean."""
         terms = self._model.terms
         unpaid = replace(self._model, terms=terms._replace(offsets=0 * terms.offsets[:1]))
-        return Noise.of_drift(unpaid, self.setting.say, distance, self._gain)
+        return Noise.of_drift(unpaid, self.setting.influence, distance, self._gain)
 
     @cached_property
     def _start_noise(self) -> Noise:
@@ -186,7 +186,7 @@ class DefaultStep:
     def speed(self, rounds: int) -> float:
         if self.setting.is_private:
             return 2  # the start may be far off, and this costs a third more variance if it is not
-        if self.setting.stranded or self.delay(rounds) > rounds:
+        if self.setting.disconnected_agents or self.delay(rounds) > rounds:
             return 1  # such a run is refused
         # Disagreement only speaks for a smaller c, so it is often not worth working out.
         if self._best_speed(rounds, np.zeros(1)) == 1:

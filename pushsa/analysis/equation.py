@@ -24,13 +24,15 @@ class Equation:
     white_model: Model | None
 
     @classmethod
-    def of(cls, problem: Problem, say: Floats) -> "Equation | None":
-        if (mean := problem.mean(say)) is None:
+    def of(cls, problem: Problem, influence: Floats) -> "Equation | None":
+        if (mean := problem.mean(influence)) is None:
             return None
         if not isinstance(problem, FiniteProblem):
             return cls(mean[0], *mean, np.eye(len(mean[1])), None)
-        white, basis = problem.model.whitened(say)
-        return cls(mean[0], *(mean if white is problem.model else white.mean(say)), basis, white)
+        white, basis = problem.model.whitened(influence)
+        return cls(
+            mean[0], *(mean if white is problem.model else white.mean(influence)), basis, white
+        )
 
     @cached_property
     def white_gain(self) -> Floats | None:
@@ -93,10 +95,10 @@ class Equation:
         entries: list[int] = np.flatnonzero(null > 1e-4 * null.max()).tolist()
         return entries
 
-    def efficient_covariance(self, say: Floats) -> Floats | None:
+    def efficient_covariance(self, influence: Floats) -> Floats | None:
         """Σ = A⁻¹ Γ A⁻ᵀ. No method that learns from the samples beats tr Σ / t."""
         if self.white_model is None or self.white_gain is None:
             return None
-        noise = self.white_model.noise(say, self.white_gain @ self.white_offset)
+        noise = self.white_model.noise(influence, self.white_gain @ self.white_offset)
         spread = self.basis @ self.white_gain
         return spread @ noise @ spread.T

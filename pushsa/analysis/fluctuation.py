@@ -15,9 +15,9 @@ _EXPLICIT_DIMENSION = 16
 class Fluctuation:
     """A step that is stable in one norm is stable in all, so this takes one that suits A(x)."""
 
-    def __init__(self, model: Model, say: Floats) -> None:
-        self._model, self._say = model.balanced(say), say
-        self._gain: Floats = -np.linalg.inv(self._model.mean(say)[0]).astype(float)
+    def __init__(self, model: Model, influence: Floats) -> None:
+        self._model, self._influence = model.balanced(influence), influence
+        self._gain: Floats = -np.linalg.inv(self._model.mean(influence)[0]).astype(float)
 
     @cached_property
     def largest(self) -> float:
@@ -37,7 +37,9 @@ class Fluctuation:
             kappa = 0 if is_steady else eigsh(operator, 1, which="LA", tol=1e-3, v0=start)[0][0]
         if chain.period > 1:
             swings = (chain.future(self._times(axis)) ** 2 for axis in np.eye(size))
-            swing = math.sqrt(sum(chain.mass(self._say) @ each.sum(axis=1) for each in swings))
+            swing = math.sqrt(
+                sum(chain.mass(self._influence) @ each.sum(axis=1) for each in swings)
+            )
             kappa = max(kappa, swing)
         return max(0.0, float(kappa))
 
@@ -47,11 +49,13 @@ class Fluctuation:
 
     def _times(self, vector: Floats) -> Floats:
         """B(x) v by sample, where B = I + G A(x) has mean zero."""
-        return vector + self._model.times(self._say, vector) @ self._gain.T
+        return vector + self._model.times(self._influence, vector) @ self._gain.T
 
     def _memory_times(self, vector: Floats) -> Floats:
         """Σ_k E[B₀ᵀ B_k] v, over all lags k."""
         chain, now = self._model.chain, self._times(vector)
-        weighted = chain.mass(self._say)[:, None] * (now + chain.future(now) + chain.past(now))
+        weighted = chain.mass(self._influence)[:, None] * (
+            now + chain.future(now) + chain.past(now)
+        )
         total: Floats = weighted.sum(axis=0)
-        return total + self._model.transposed_times(self._say, weighted @ self._gain)
+        return total + self._model.transposed_times(self._influence, weighted @ self._gain)

@@ -53,7 +53,7 @@ class Disagreement(NamedTuple):
                 if round % (1 + late // _LOOKS) == 0:
                     spreads.append((errors @ basis.T).var(axis=0))
         terms = mean + (matrices @ mean[..., None])[..., 0]
-        return cls(np.mean(spreads, axis=0), basis @ (setting.say @ terms))
+        return cls(np.mean(spreads, axis=0), basis @ (setting.influence @ terms))
 
 
 def runs_away(setting: Setting, matrices: Floats, step: float) -> bool:

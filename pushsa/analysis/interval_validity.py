@@ -27,7 +27,7 @@ def interval_caveat(
         return 'it needs estimator = "average"'
     if not 0.5 < step.power <= 1:
         return "it needs a step whose power is above 0.5, and at most 1"
-    if setting.stranded:
+    if setting.disconnected_agents:
         return "the network is not strongly connected"
     if setting.equation is None or setting.equation.solution is None:
         return "without the mean A, nothing shows that the run has settled"
@@ -69,7 +69,7 @@ def _bias(setting: Setting, step: Step, length: RunLength) -> str:
         )
     if problem.replay is not None:
         shares = np.bincount(problem.replay[first:rounds], minlength=len(model.chain.law))
-        drift = shares @ model.drifts(setting.say, limit) / (rounds - first)
+        drift = shares @ model.drifts(setting.influence, limit) / (rounds - first)
         if (abs(equation.basis @ gain @ drift) > _MAX_REPLAY_ERROR * error).any():
             return "the replayed states do not come as often as `P` says"
     if model.has_private_matrix and step.estimator != "centred":

@@ -36,16 +36,20 @@ class Noise:
         self._tails: dict[int, Tail] = {}
 
     @classmethod
-    def of_drift(cls, model: Model, say: Floats, theta: Floats, gain: Floats) -> "Noise":
+    def of_drift(cls, model: Model, influence: Floats, theta: Floats, gain: Floats) -> "Noise":
         """Of Σ say_i G (A^i θ + b^i)."""
-        chain, agents = model.chain, len(say)
+        chain, agents = model.chain, len(influence)
         if chain.owner is not None:
-            return cls(chain, [say[chain.owner, None] * model.drifts(say, theta) @ gain.T])
+            return cls(
+                chain, [influence[chain.owner, None] * model.drifts(influence, theta) @ gain.T]
+            )
         if not model.own_samples:
-            return cls(chain, [model.drifts(say, theta) @ gain.T])
+            return cls(chain, [model.drifts(influence, theta) @ gain.T])
         count = int(np.clip(_MAX_VALUES / (len(chain.law) * len(theta) + 10_000), 1, agents))
         chosen = np.linspace(0, agents - 1, count).round().astype(int)
-        values = [say[i] * model.drifts(np.eye(1, agents, i)[0], theta) @ gain.T for i in chosen]
+        values = [
+            influence[i] * model.drifts(np.eye(1, agents, i)[0], theta) @ gain.T for i in chosen
+        ]
         return cls(chain, values, agents / count)
 
     @classmethod

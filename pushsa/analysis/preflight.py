@@ -14,10 +14,10 @@ from pushsa_agent.errors import listing
 
 
 def disconnection(setting: Setting) -> str:
-    if not setting.stranded:
+    if not setting.disconnected_agents:
         return ""
     cure = "Add links"
-    if not setting.network.stranded():
+    if not setting.network.disconnected_agents():
         cure = "Add links that deliver, or take arcs out of `faults.dead_arcs`"
     elif isinstance(setting.experiment.problem, TD) and setting.experiment.problem.environment:
         cure += ', or set component = "largest" under [network] and leave `agents` out'
@@ -25,7 +25,8 @@ def disconnection(setting: Setting) -> str:
         cure += ', or set component = "largest" under [network] and drop them from the problem'
     return (
         f"The network is not strongly connected, so the agents cannot agree: "
-        f"{listing(setting.stranded)} cannot both reach and be reached by the rest. {cure}."
+        f"{listing(setting.disconnected_agents)} cannot both reach and be reached by the rest. "
+        f"{cure}."
     )
 
 
@@ -60,13 +61,18 @@ def instability(setting: Setting) -> str:
 
 def resonance(setting: Setting) -> str:
     """A periodic chain in step with a periodic influence: some samples always count for more."""
-    talking, model = setting.talking, setting.model
-    if setting.pushes or setting.stranded or not model or not isinstance(talking, CyclicSchedule):
+    communication_schedule, model = setting.communication_schedule, setting.model
+    if (
+        setting.pushes
+        or setting.disconnected_agents
+        or not model
+        or not isinstance(communication_schedule, CyclicSchedule)
+    ):
         return ""
-    period = len(talking.period.of_round) * setting.network.every
+    period = len(communication_schedule.period.of_round) * setting.network.every
     if math.gcd(period, model.chain.period) == 1 or setting.is_doubly_stochastic:
         return ""
-    if np.ptp(list(flow.influences(talking, setting.agents)), axis=0).max() < 1e-9:
+    if np.ptp(list(flow.influences(communication_schedule, setting.agents)), axis=0).max() < 1e-9:
         return ""
     return (
         f"The chain (period {model.chain.period}) and the agents' influence (period {period}) move "

@@ -120,15 +120,17 @@ class Setting:
         return Faults(seed, spec.loss, spec.duplication, spec.delay, delivery | dead, partitions)
 
     @cached_property
-    def stranded(self) -> list[str]:
+    def disconnected_agents(self) -> list[str]:
         delivery = self.faults.delivery if self.faults else {}
-        return self.network.stranded(frozenset(arc for arc, rate in delivery.items() if not rate))
+        return self.network.disconnected_agents(
+            frozenset(arc for arc, rate in delivery.items() if not rate)
+        )
 
     @cached_property
     def weights(self) -> Weights:
         if chosen := self.experiment.algorithm.weights:
             return chosen
-        if self.experiment.step or not self.pushes or self.stranded:
+        if self.experiment.step or not self.pushes or self.disconnected_agents:
             return "uniform"
         network, topology = self.network, self.network.topology
         if not isinstance(topology, Cycle) and not topology.two_way:
@@ -145,33 +147,36 @@ class Setting:
         return "bounded" if least < MIN_PUSH_WEIGHT else "uniform"
 
     @cached_property
-    def talking(self) -> Schedule:
+    def communication_schedule(self) -> Schedule:
         return self.network.talking_schedule(self.weights, self.rule.stochastic)
 
     def schedule(self, compiler: Compiler | None = None) -> Schedule:
         """Bounded weights are worked out round by round, so each reader has its own."""
-        talking = self.talking
-        if isinstance(talking, BoundedSchedule):
-            talking = self.network.talking_schedule("bounded", "column", compiler)
-        return self.network.with_silent_rounds(talking)
+        communication_schedule = self.communication_schedule
+        if isinstance(communication_schedule, BoundedSchedule):
+            communication_schedule = self.network.talking_schedule("bounded", "column", compiler)
+        return self.network.with_silent_rounds(communication_schedule)
 
     @property
     def new_arcs_per_round(self) -> float:
         """How a block of the schedule grows with its rounds: a short cycle is listed only once."""
-        talking = self.talking
-        is_short = isinstance(talking, CyclicSchedule) and talking.period.graph[-1] < 64
+        communication_schedule = self.communication_schedule
+        is_short = (
+            isinstance(communication_schedule, CyclicSchedule)
+            and communication_schedule.period.graph[-1] < 64
+        )
         return 0.0 if is_short else self.network.arcs_per_round
 
     @cached_property
     def is_doubly_stochastic(self) -> bool:
-        return flow.is_doubly_stochastic(self.network, self.weights, self.talking)
+        return flow.is_doubly_stochastic(self.network, self.weights, self.communication_schedule)
 
     def _least_push_weights(self, rounds: int) -> Floats:
         if self.faults or self.weights == "bounded":
             return np.array([MIN_PUSH_WEIGHT])
         if not self.pushes or self.is_doubly_stochastic:
             return np.ones(1)
-        return flow.least_push_weights(self.network, self.talking, rounds)
+        return flow.least_push_weights(self.network, self.communication_schedule, rounds)
 
     @cached_property
     def least_push_weights(self) -> Floats:
@@ -187,21 +192,21 @@ class Setting:
         return self._least_push_weights_ever if is_longer else self.least_push_weights
 
     @cached_property
-    def say(self) -> Floats:
+    def influence(self) -> Floats:
         """Each agent's weight in the equation that the run solves."""
-        say = self.scales
-        if not (self.pushes or self.stranded or self.is_doubly_stochastic):
-            say = say * flow.mean_influence(self.network, self.talking)
-        return say / float(say.sum())
+        influence = self.scales
+        if not (self.pushes or self.disconnected_agents or self.is_doubly_stochastic):
+            influence = influence * flow.mean_influence(self.network, self.communication_schedule)
+        return influence / float(influence.sum())
 
     @cached_property
     def equation(self) -> Equation | None:
-        return Equation.of(self.problem, self.say)
+        return Equation.of(self.problem, self.influence)
 
     @cached_property
     def limit(self) -> Floats | None:
         """θ*, where it is known."""
-        if self.equation is None or self.is_private or self.stranded:
+        if self.equation is None or self.is_private or self.disconnected_agents:
             return None
         return self.equation.solution
 
@@ -210,7 +215,7 @@ class Setting:
         """The solution in which all agents, or all rows, count alike."""
         equal = self.problem.site_weights
         equal = np.full(self.agents, 1 / self.agents) if equal is None else equal
-        is_same = np.allclose(equal, self.say, rtol=1e-12, atol=0)
+        is_same = np.allclose(equal, self.influence, rtol=1e-12, atol=0)
         equation = self.equation if is_same else Equation.of(self.problem, equal)
         return None if equation is None or self.is_private else equation.solution
 

@@ -13,7 +13,7 @@ def robust_standard_errors(setting: Setting) -> Floats | None:
         return None
     assert equation and equation.white_model and equation.white_gain is not None
     model, gain = equation.white_model, equation.white_gain
-    scores = model.drifts(setting.say, gain @ equation.white_offset)
-    pulls = model.chain.mass(setting.say)[:, None] * scores @ (equation.basis @ gain).T
+    scores = model.drifts(setting.influence, gain @ equation.white_offset)
+    pulls = model.chain.mass(setting.influence)[:, None] * scores @ (equation.basis @ gain).T
     errors: Floats = np.linalg.norm(pulls, axis=0)
     return errors

@@ -76,23 +76,25 @@ def deploy(
     as_json: JsonOption = False,
 ) -> None:
     """Write the keys and launch files that run an experiment on many machines."""
-    from pushsa.cli.printing import print_json, say
+    from pushsa.cli.printing import print_json, show
     from pushsa.deployment import writing
     from pushsa.inputs.loading import load_experiment, parse_overrides
     from pushsa_agent.protocol.members import slug
 
     loaded = load_experiment(experiment, parse_overrides(overrides or ()))
-    plan, layout, next_steps = writing.deploy(
+    plan, placement, next_steps = writing.deploy(
         loaded, to.value, out, address=address, data=data, image=image, skip_checks=skip_checks
     )
     if as_json:
-        processes = [f"{slug(member)}.toml" for member in layout.members]
+        processes = [f"{slug(member)}.toml" for member in placement.members]
         files = {"folder": str(out), "processes": processes, "next_steps": next_steps}
-        print_json(files | {"address": layout.address, "agent_names": plan.setting.network.names})
+        print_json(
+            files | {"address": placement.address, "agent_names": plan.setting.network.names}
+        )
         return
-    say(f"Wrote the files of {len(layout.members):,} processes to {out}.", "bold")
+    show(f"Wrote the files of {len(placement.members):,} processes to {out}.", "bold")
     for line in next_steps:
-        say(line)
+        show(line)
 
 
 @commands.command(epilog="Example: pushsa coordinator cluster/coordinator.toml")

@@ -8,15 +8,15 @@ import pushsa
 from pushsa.cli.options import ExperimentArgument, JsonOption, OverrideArguments
 
 if TYPE_CHECKING:
-    from pushsa.prediction.printout import Report
+    from pushsa.prediction.printout import Printout
 
 commands = typer.Typer()
 
 
-def print_report(report: "Report", as_json: bool) -> None:
-    from pushsa.cli.printing import print_json, say
+def print_report(report: "Printout", as_json: bool) -> None:
+    from pushsa.cli.printing import print_json, show
 
-    print_json(report.as_dict()) if as_json else say(repr(report))
+    print_json(report.as_dict()) if as_json else show(repr(report))
 
 
 @commands.command(epilog="Example: pushsa forecast floor step.size=0.001 --target-mse 0.01")

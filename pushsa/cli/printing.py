@@ -14,23 +14,23 @@ def print_json(value: Any) -> None:
     print(json.dumps(plain(value)))
 
 
-def say(text: str, style: str = "") -> None:
+def show(text: str, style: str = "") -> None:
     output.print(text, style=style, soft_wrap=True)
 
 
 def print_table(columns: Columns) -> None:
     header, *rows = table(columns)
-    say(header, "bold")
-    say("\n".join(rows))
+    show(header, "bold")
+    show("\n".join(rows))
 
 
 def print_run(summary: dict[str, Any], folder: Path, as_json: bool) -> None:
     if as_json:
         print_json(summary | {"folder": str(folder)})
     elif summary["status"] != "diverged":
-        say(wording.headline(summary), "bold")
+        show(wording.headline(summary), "bold")
         if summary["status"] == "finished":
             print_table(wording.answer_table(summary))
             for remark in wording.remarks(summary):
-                say(remark)
-        say(f"Results: {folder}")
+                show(remark)
+        show(f"Results: {folder}")

@@ -66,7 +66,7 @@ def resume(
     from pushsa.inputs.loading import parse_overrides
     from pushsa.storage.summary import read_summary
 
-    outcome = running.go_on(
+    outcome = running.resume_run(
         folder, on and on.value, parse_overrides(overrides or ()), progress=True
     )
     print_run(read_summary(folder), folder, as_json)
@@ -76,7 +76,7 @@ def resume(
 @commands.command(epilog="Example: pushsa status runs/first")
 def status(folder: FolderArgument, as_json: JsonOption = False) -> None:
     """Say what a run is doing: its round, its rate, and who waits for whom."""
-    from pushsa.cli.printing import print_json, say
+    from pushsa.cli.printing import print_json, show
     from pushsa.storage.progress import status_of
 
     found = status_of(folder)
@@ -84,7 +84,7 @@ def status(folder: FolderArgument, as_json: JsonOption = False) -> None:
         print_json(found)
     else:
         for line in found["text"]:
-            say(line)
+            show(line)
 
 
 @commands.command(epilog="Example: pushsa examples frozenlake > mine.toml")

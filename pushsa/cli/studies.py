@@ -60,7 +60,7 @@ def sweep(
 
 
 def _print_sweep(done: "Sweep", as_json: bool) -> None:
-    from pushsa.cli.printing import print_json, print_table, say
+    from pushsa.cli.printing import print_json, print_table, show
     from pushsa.reporting.comparison import Comparison
     from pushsa.sweeps.table import rows_of
 
@@ -71,12 +71,12 @@ def _print_sweep(done: "Sweep", as_json: bool) -> None:
         return
     comparison = Comparison(done.cells)
     print_table(comparison.columns())
-    say(comparison.verdict(), "bold")
+    show(comparison.verdict(), "bold")
     for remark in comparison.remarks():
-        say(remark)
+        show(remark)
     if refused := [cell for cell in done.cells if cell.status == "refused"]:
-        say(f"The first refusal: {refused[0].reason}")
-    say(f"Results: {files['table']} and {files['report']}")
+        show(f"The first refusal: {refused[0].reason}")
+    show(f"Results: {files['table']} and {files['report']}")
 
 
 @commands.command(epilog="Example: pushsa report runs/first --figures pdf,png")
@@ -111,11 +111,11 @@ def report(
     It takes the baselines to the last round, which lasts about as long as the simulator would.
     """
     from pushsa.api import reports
-    from pushsa.cli.printing import print_json, say
+    from pushsa.cli.printing import print_json, show
 
     formats = [each for given in figures or () for each in given.lower().split(",")]
     page, *saved = map(str, reports.report(*folders, out=out, figures=formats, budget_s=budget))
     if as_json:
         print_json({"report": page, "figures": saved})
     else:
-        say("\n".join([page, *saved]))
+        show("\n".join([page, *saved]))

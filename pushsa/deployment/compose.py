@@ -6,24 +6,24 @@ from pathlib import Path
 from typing import Any
 
 from pushsa.deployment.containers import BUILD, arguments, as_yaml, process_path
-from pushsa.deployment.layout import CLUSTER_MOUNT, DATA_MOUNT, RESULTS_MOUNT, Layout
+from pushsa.deployment.placement import CLUSTER_MOUNT, DATA_MOUNT, RESULTS_MOUNT, Placement
 from pushsa.deployment.public import PUBLIC
 from pushsa_agent.protocol.members import COLLECTOR, slug
 
 
-def write(layout: Layout, folder: Path) -> list[str]:
+def write(placement: Placement, folder: Path) -> list[str]:
     (folder / "results").mkdir()  # Docker would make it root's
-    services = {slug(member): _service(layout, member) for member in layout.members}
+    services = {slug(member): _service(placement, member) for member in placement.members}
     (folder / "compose.yaml").write_text(as_yaml({"services": services}), encoding="utf-8")
     return [
         "To start the cluster:",
-        f"  {BUILD.format(layout.image)}",
+        f"  {BUILD.format(placement.image)}",
         f"  docker compose -f {shlex.quote(str(folder / 'compose.yaml'))} up",
         f"The results will be in {folder / 'results'}.",
     ]
 
 
-def _service(layout: Layout, member: int) -> dict[str, Any]:
+def _service(placement: Placement, member: int) -> dict[str, Any]:
     command = arguments(member)
     volumes = [
         _bind(f"./{PUBLIC}", f"{CLUSTER_MOUNT}/{PUBLIC}"),
@@ -31,16 +31,16 @@ def _service(layout: Layout, member: int) -> dict[str, Any]:
     ]
     if member == COLLECTOR:
         volumes.append(_bind("./results", RESULTS_MOUNT, read_only=False))
-    if file := layout.data.get(member):
+    if file := placement.data.get(member):
         inside = f"{DATA_MOUNT}/{file.name}"
         command += ["--data", _literal(inside)]
         volumes.append(_bind(str(file), inside))
     return {
-        "image": layout.image,
+        "image": placement.image,
         "command": command,
         "user": f"{os.getuid()}:{os.getgid()}",  # only their owner can read the keys
         "volumes": volumes,
-        "restart": f"on-failure:{layout.restarts}" if layout.restarts else "no",
+        "restart": f"on-failure:{placement.restarts}" if placement.restarts else "no",
         "cap_drop": ["ALL"],
     }
 

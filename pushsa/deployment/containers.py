@@ -4,7 +4,7 @@ from typing import Any
 
 import yaml
 
-from pushsa.deployment.layout import CLUSTER_MOUNT, RESULTS_MOUNT
+from pushsa.deployment.placement import CLUSTER_MOUNT, RESULTS_MOUNT
 from pushsa_agent.protocol.members import COLLECTOR, role_of, slug
 
 BUILD = "docker build -f deploy/Dockerfile -t {} .      # in pushsa's clone"

@@ -13,7 +13,7 @@ from pushsa_agent.protocol.member import Context
 from pushsa_agent.protocol.messages import Outcome
 from pushsa_agent.protocol.ports import LinkError, Role
 from pushsa_agent.transport.process import serve
-from pushsa_agent.transport.sockets import Seat
+from pushsa_agent.transport.sockets import ProcessConfig
 
 FilePath = str | os.PathLike[str]
 
@@ -24,7 +24,7 @@ _GO_ON = "To go on from the last checkpoint, start every process again as before
 class Node:
     file: Path
     public: Public
-    seat: Seat
+    seat: ProcessConfig
     data: Path | None
 
     @classmethod

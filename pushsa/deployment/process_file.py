@@ -17,7 +17,7 @@ from pushsa_agent.protocol.members import COORDINATOR, SERVICES
 from pushsa_agent.protocol.ports import LinkError
 from pushsa_agent.transport import addresses
 from pushsa_agent.transport.secure import Keys
-from pushsa_agent.transport.sockets import Seat
+from pushsa_agent.transport.sockets import ProcessConfig
 
 log = logging.getLogger("pushsa")
 
@@ -67,14 +67,14 @@ class ProcessFile(Section):
             return next(member for member, role in SERVICES.items() if role == self.role)
         return self.agent
 
-    def seat(self, public_keys: dict[int, str]) -> Seat:
+    def seat(self, public_keys: dict[int, str]) -> ProcessConfig:
         if public_keys.get(self.member) != zmq.curve_public(self.secret_key.encode()).decode():
             raise InputError(
                 "its key is not the one that the public folder lists for this process. Take both "
                 "from one `pushsa deploy`, and leave `role` and `agent` as they were written."
             )
         keys = Keys(public_keys, self.secret_key)
-        return Seat(
+        return ProcessConfig(
             self.member, keys, self.coordinator, self._listen(), self.advertise, self.schedule_port
         )
 

@@ -21,7 +21,7 @@ from pushsa.storage.saving import experiment_digest, file_digest, input_digests,
 from pushsa_agent.errors import InputError, blaming
 from pushsa_agent.readers.arrays import read_matrix
 from pushsa_agent.readers.tables import read_table
-from pushsa_agent.transport.sockets import Cluster
+from pushsa_agent.transport.sockets import ClusterConfig
 
 PUBLIC = "public"
 _MANIFEST = "cluster.json"
@@ -32,7 +32,7 @@ _GAIN = "gain.npy"
 class Public:
     name: str
     plan: Plan
-    cluster: Cluster
+    cluster: ClusterConfig
     keys: dict[int, str]  # by member
 
 

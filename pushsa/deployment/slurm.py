@@ -3,7 +3,7 @@
 import shlex
 from pathlib import Path
 
-from pushsa.deployment.layout import DEFAULT_PORT, Layout
+from pushsa.deployment.placement import DEFAULT_PORT, Placement
 
 _SCRIPT = """\
 #!/bin/bash
@@ -35,16 +35,16 @@ exec srun --label --wait=120 --distribution=block \\
 """
 
 
-def write(layout: Layout, folder: Path) -> list[str]:
+def write(placement: Placement, folder: Path) -> list[str]:
     # Jobs that share a node must not share a port.
-    is_free = layout.coordinator_port == DEFAULT_PORT and not layout.first_port
+    is_free = placement.coordinator_port == DEFAULT_PORT and not placement.first_port
     script = folder / "run.sbatch"
     text = _SCRIPT.format(
-        name=layout.name,
-        tasks=len(layout.members),
+        name=placement.name,
+        tasks=len(placement.members),
         folder=shlex.quote(str(folder.resolve())),
-        port="$((20000 + SLURM_JOB_ID % 10000))" if is_free else layout.coordinator_port,
-        restarts=layout.restarts,
+        port="$((20000 + SLURM_JOB_ID % 10000))" if is_free else placement.coordinator_port,
+        restarts=placement.restarts,
     )
     script.write_text(text, encoding="utf-8")
     return [

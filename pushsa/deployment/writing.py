@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pushsa.deployment import compose, hosts, kubernetes, slurm
-from pushsa.deployment.layout import DEFAULT_PORT, Layout, safe_name
+from pushsa.deployment.placement import DEFAULT_PORT, Placement, safe_name
 from pushsa.deployment.process_file import ProcessFile, process_text, write_secret
 from pushsa.deployment.public import PUBLIC, write_public
 from pushsa.inputs.schema import Experiment
@@ -22,7 +22,7 @@ from pushsa_agent.transport import addresses
 from pushsa_agent.transport.secure import new_keys
 
 # Each writes its launch files into the folder, and returns what the user does next.
-_ENGINES: dict[str, Callable[[Layout, Path], list[str]]] = {
+_ENGINES: dict[str, Callable[[Placement, Path], list[str]]] = {
     "hosts": hosts.write,
     "compose": compose.write,
     "kubernetes": kubernetes.write,
@@ -32,7 +32,7 @@ _ENGINES: dict[str, Callable[[Layout, Path], list[str]]] = {
 
 class Deployed(NamedTuple):
     plan: Plan
-    layout: Layout
+    placement: Placement
     next_steps: list[str]
 
 
@@ -50,38 +50,38 @@ def deploy(
     with blaming(experiment.origin):
         plan.records  # noqa: B018 (checks [record])
         ClusterPlan(plan).cluster()  # checks the limits
-        layout = _layout(plan, to, address, data, image)
+        placement = _placement(plan, to, address, data, image)
     if out.is_dir() and any(out.iterdir()):
         raise InputError("this folder is not empty. Choose a new one with --out.", out)
     claim_folder(out, "")
     try:
-        _write_files(plan, layout, out, with_data=to in ("hosts", "slurm"))
-        return Deployed(plan, layout, _ENGINES[to](layout, out))
+        _write_files(plan, placement, out, with_data=to in ("hosts", "slurm"))
+        return Deployed(plan, placement, _ENGINES[to](placement, out))
     except OSError as error:
         shutil.rmtree(out, ignore_errors=True)
         raise InputError(f"cannot write the deployment: {error}.", out) from None
 
 
-def _write_files(plan: Plan, layout: Layout, folder: Path, *, with_data: bool) -> None:
+def _write_files(plan: Plan, placement: Placement, folder: Path, *, with_data: bool) -> None:
     (folder / ".gitignore").write_text("# This folder holds secret keys.\n*\n")
-    keys = new_keys(layout.members)
+    keys = new_keys(placement.members)
     write_public(plan, keys[COORDINATOR].public, folder / PUBLIC)
     for member, own in keys.items():
-        port, is_coordinator = layout.port(member), member == COORDINATOR
+        port, is_coordinator = placement.port(member), member == COORDINATOR
         values = {
             "role": role_of(member),
             "agent": member if member >= 0 else None,
             "secret_key": own.secret,
-            "coordinator": layout.address,
+            "coordinator": placement.address,
             "listen": f":{port}" if port and not is_coordinator else "",
             "schedule_port": port if is_coordinator else 0,
-            "data": layout.data.get(member) if with_data else None,
+            "data": placement.data.get(member) if with_data else None,
         }
         process = ProcessFile.model_validate(values)
         write_secret(folder / f"{slug(member)}.toml", process_text(process))
 
 
-def _layout(plan: Plan, to: str, address: str | None, data: str | None, image: str) -> Layout:
+def _placement(plan: Plan, to: str, address: str | None, data: str | None, image: str) -> Placement:
     setting, spec = plan.setting, plan.experiment.cluster
     if setting.problem.missing_part and not setting.is_private and to != "hosts":
         raise InputError(f"{setting.problem.missing_part} For that, use --to hosts.")
@@ -90,18 +90,18 @@ def _layout(plan: Plan, to: str, address: str | None, data: str | None, image: s
     name = safe_name(setting.experiment.name)
     host, port = _coordinator(to, name, address or spec.address or "")
     files = _private_files(plan, to, data)
-    layout = Layout(
+    placement = Placement(
         name, setting.agents, f"{host}:{port}", spec.first_port, files, image, spec.restarts
     )
     if to == "kubernetes" and not spec.first_port:
-        layout = replace(layout, first_port=port + 1)  # a Service must name its ports
-    first, last = layout.port(COORDINATOR), layout.port(layout.agents - 1)
+        placement = replace(placement, first_port=port + 1)  # a Service must name its ports
+    first, last = placement.port(COORDINATOR), placement.port(placement.agents - 1)
     if last > 65_535 or first <= port <= last:
         raise InputError(
             f"the processes would use the ports {first} to {last}, which must end by 65535 and "
             f"leave out the coordinator's own, {port}. Choose another `cluster.first_port`."
         )
-    return layout
+    return placement
 
 
 def _coordinator(to: str, name: str, address: str) -> tuple[str, int]:

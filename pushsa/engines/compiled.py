@@ -35,7 +35,7 @@ _WORTH_A_THREAD = 20_000
 _WORTH_A_PART = 200
 
 
-class Crew(ThreadPoolExecutor):
+class ThreadPool(ThreadPoolExecutor):
     """Splits a range of paths over the cores."""
 
     def share(self, work: Callable[[int, int], None], paths: int, cost_each: int) -> None:
@@ -49,24 +49,24 @@ class Crew(ThreadPoolExecutor):
 class CompiledWalk:
     """The same path as the walk that it wraps."""
 
-    def __init__(self, walk: Walk, crew: Crew) -> None:
-        self._walk, self._crew = walk, crew
+    def __init__(self, walk: Walk, threads: ThreadPool) -> None:
+        self._walk, self._threads = walk, threads
         self.save, self.restore = walk.save, walk.restore
 
     def take(self, count: int) -> Samples:
         walk = self._walk
         out = np.empty((count, len(walk.keys)), np.int32)
         work = partial(kernels.walk, walk.moves, walk.keys, walk.nodes, walk.round, out)
-        self._crew.share(work, len(walk.keys), count)
+        self._threads.share(work, len(walk.keys), count)
         walk.round += count
         return out.reshape(count, *walk.shape)
 
 
 class CompiledEngine:
     def __init__(
-        self, learners: Learners, terms: Terms, checkpoint: Checkpoint, crew: Crew
+        self, learners: Learners, terms: Terms, checkpoint: Checkpoint, threads: ThreadPool
     ) -> None:
-        self._crew, self._centring = crew, learners.centring
+        self._threads, self._centring = threads, learners.centring
         self._tables = tables = _tables(terms)
         self._rule = _RULES[type(learners.rule)]
         self._work = partial(
@@ -106,9 +106,9 @@ class CompiledEngine:
             kernels.run_replicas(self._work(block), arrays, team, me, first, end)
 
         if parts > 1:
-            self._crew.share(lambda me, _: run(me, 0, 1), parts, len(steps) * vectors // parts)
+            self._threads.share(lambda me, _: run(me, 0, 1), parts, len(steps) * vectors // parts)
         else:
-            self._crew.share(partial(run, 0), replicas, len(steps) * vectors)
+            self._threads.share(partial(run, 0), replicas, len(steps) * vectors)
         state = self._arrays.state
         if not max(state.max(), -state.min()) < CEILING:
             theta = self._view(state)

@@ -5,15 +5,15 @@ from collections.abc import Iterable
 from pushsa_agent.arrays import Floats, Samples, State
 from pushsa_agent.learning.learner import Reading
 from pushsa_agent.protocol.agent import AgentJob
+from pushsa_agent.protocol.exchange import Exchange, Waiting
 from pushsa_agent.protocol.graphs import Graphs
-from pushsa_agent.protocol.links import Links, Waiting
 from pushsa_agent.protocol.messages import Message, Snapshot
-from pushsa_agent.protocol.ports import Post
+from pushsa_agent.protocol.ports import PeerChannel
 from pushsa_coordinator.services.interfaces import Checkpoint, stack
 
 
-class _ByHand(Post):
-    def __init__(self, sender: int, links: list[Links]) -> None:
+class _ByHand(PeerChannel):
+    def __init__(self, sender: int, links: list[Exchange]) -> None:
         self._sender, self._links = sender, links
 
     def send(self, members: Iterable[int], message: Message) -> None:
@@ -26,7 +26,7 @@ class LockstepEngine:
         self._own_samples = job.own_samples
         self.agent: int | None = None  # the one whose code runs now, to be named if it raises
         # Time stands still here, so no deadline passes: only injected faults lose a message.
-        self._links: list[Links] = []
+        self._links: list[Exchange] = []
         for agent in range(agents):
             saved = checkpoint.round, checkpoint.snapshot(agent)
             self._links.append(job.links(agent, _ByHand(agent, self._links), float, 0, *saved))

@@ -55,13 +55,13 @@ class _Simulation:
             and isinstance(terms, Terms)
         ):
             from pushsa.engines import kernels
-            from pushsa.engines.compiled import CompiledEngine, CompiledWalk, Crew
+            from pushsa.engines.compiled import CompiledEngine, CompiledWalk, ThreadPool
 
             self._schedule = setting.schedule(kernels.compiled)
-            crew = stack.enter_context(Crew())
-            self._new_engine = lambda saved: CompiledEngine(plan.learners, terms, saved, crew)
+            threads = stack.enter_context(ThreadPool())
+            self._new_engine = lambda saved: CompiledEngine(plan.learners, terms, saved, threads)
             if isinstance(self._source, Walk):
-                self._source = CompiledWalk(self._source, crew)
+                self._source = CompiledWalk(self._source, threads)
         else:
             self._schedule = setting.schedule()
             self._new_engine = lambda saved: LockstepEngine(plan.agent_job(), setting.agents, saved)

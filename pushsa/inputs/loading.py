@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from pushsa.inputs import examples
 from pushsa.inputs.moving import follow_moves
-from pushsa.inputs.schema import Experiment, Network, Section
+from pushsa.inputs.schema import Experiment, NetworkKeys, Section
 from pushsa_agent.errors import InputError, blaming, listing, suggestion
 from pushsa_agent.readers.files import read_text
 
@@ -147,7 +147,7 @@ def _drop_other_network(network: dict[str, Any], source: str, value: Any) -> Non
     """Choosing another network on the command line drops the keys of the old one."""
     if source not in network:
         kept = ("every", "agents") if source in ("kind", "function") else ("every",)
-        for key in Network.model_fields.keys() - kept:
+        for key in NetworkKeys.model_fields.keys() - kept:
             network.pop(key, None)
     elif source == "kind" and value != "random":
         network.pop("probability", None)

@@ -175,7 +175,7 @@ Kind = Literal[
 ]
 
 
-class Network(TableKeys):
+class NetworkKeys(TableKeys):
     kind: Kind | None = None
     agents: Agents | None = None
     probability: Annotated[float, Field(gt=0, le=1)] | None = None
@@ -220,7 +220,7 @@ class Network(TableKeys):
 Weights = Literal["uniform", "metropolis", "balanced", "bounded", "file"]
 
 
-class Algorithm(Section):
+class AlgorithmKeys(Section):
     name: str | type = "push-sa"
     weights: Weights | None = None
     importance: Annotated[list[Annotated[float, Field(ge=0)]], BeforeValidator(_as_list)] | None = (
@@ -249,20 +249,20 @@ class Step(Section):
         return self.gain if isinstance(self.gain, str) else "given"
 
 
-class Partition(Section):
+class PartitionKeys(Section):
     rounds: tuple[Annotated[int, Field(ge=0)], Count]
     agents: Names
 
 
-class Faults(Section):
+class FaultKeys(Section):
     loss: Annotated[float, Field(ge=0, lt=1)] = 0.0
     duplication: Probability = 0.0
     delay: Annotated[int, Field(ge=0, le=10_000)] = 0
     dead_arcs: list[tuple[str, str]] = Field(default_factory=list)
-    partitions: list[Partition] = Field(default_factory=list)
+    partitions: list[PartitionKeys] = Field(default_factory=list)
 
 
-class Cluster(Section):
+class ClusterKeys(Section):
     timeout_s: Positive = 60.0
     join_timeout_s: Positive = 600.0
     liveness_s: Annotated[float, Field(ge=0.5)] = 5.0
@@ -291,11 +291,11 @@ class Experiment(Section):
     links: Literal["reliable", "lossy"] = "reliable"
     code: File = None
     problem: Annotated[Linear | TD | Regression | Python | Stream, Field(discriminator="kind")]
-    network: Network
-    algorithm: Algorithm = Field(default_factory=Algorithm)
+    network: NetworkKeys
+    algorithm: AlgorithmKeys = Field(default_factory=AlgorithmKeys)
     step: Step | None = None
-    faults: Faults | None = None
-    cluster: Cluster = Field(default_factory=Cluster)
+    faults: FaultKeys | None = None
+    cluster: ClusterKeys = Field(default_factory=ClusterKeys)
     record: Record = Field(default_factory=Record)
 
     _origin: str = PrivateAttr("")

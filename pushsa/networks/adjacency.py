@@ -14,7 +14,7 @@ from pushsa_agent.errors import InputError
 from pushsa_agent.readers.grids import read_grid
 
 
-def from_matrix_market(text: str, spec: schema.Network) -> Links:
+def from_matrix_market(text: str, spec: schema.NetworkKeys) -> Links:
     from scipy.io import mminfo, mmread
 
     try:
@@ -38,7 +38,7 @@ def from_matrix_market(text: str, spec: schema.Network) -> Links:
     return _links(matrix, [str(node + 1) for node in range(rows)], spec)
 
 
-def from_table(spec: schema.Network) -> Links | None:
+def from_table(spec: schema.NetworkKeys) -> Links | None:
     """None unless the table is plainly a matrix, and could not be a list of edges."""
     try:
         grid = read_grid(spec.file, **spec.model_dump(include={"separator", "encoding", "sheet"}))
@@ -63,7 +63,7 @@ def from_table(spec: schema.Network) -> Links | None:
     return links
 
 
-def _links(matrix: Any, names: list[str], spec: schema.Network) -> Links:
+def _links(matrix: Any, names: list[str], spec: schema.NetworkKeys) -> Links:
     entries = coo_array(matrix)
     entries.eliminate_zeros()
     ends, weights = (entries.row.astype(int), entries.col.astype(int)), entries.data.real

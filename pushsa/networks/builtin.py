@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from pushsa.inputs.schema import Network
+from pushsa.inputs.schema import NetworkKeys
 from pushsa.networks.arcs import Arcs
 from pushsa.networks.topology import ChanceArcs, Cycle, Gossip, RandomArcs, Topology
 from pushsa_agent import limits
 from pushsa_agent.arrays import Integers
 
 
-def builtin(spec: Network, agents: int) -> Topology:
+def builtin(spec: NetworkKeys, agents: int) -> Topology:
     node = np.arange(agents)
     match spec.kind:
         case "ring":

@@ -25,7 +25,7 @@ _USUAL_HEADERS = ("from to", "src dst", "src dest", "sender receiver", "i j", "u
 _FLOAT = re.compile(r"-?\d+([.,]0|\.0{4,}|([.,]\d+)?[eE]\+\d\d)")
 
 
-def links_from_table(spec: schema.Network, weighted: bool) -> Links:
+def links_from_table(spec: schema.NetworkKeys, weighted: bool) -> Links:
     is_headless = isinstance(spec.columns, list)
     if is_headless and spec.directed is None:
         raise InputError(
@@ -70,7 +70,7 @@ def links_from_table(spec: schema.Network, weighted: bool) -> Links:
     return links
 
 
-def _read(spec: schema.Network, optional: list[str]) -> Table:
+def _read(spec: schema.NetworkKeys, optional: list[str]) -> Table:
     """The columns, under the names of their roles."""
     if isinstance(spec.columns, list):
         return read_table(spec.file, spec.dialect, _ENDS, optional, spec.columns, limits.ARCS)
@@ -82,7 +82,7 @@ def _read(spec: schema.Network, optional: list[str]) -> Table:
         return _read_renamed(spec, optional, {"source": "from", "target": "to"})
 
 
-def _read_renamed(spec: schema.Network, optional: list[str], given: dict[str, str]) -> Table:
+def _read_renamed(spec: schema.NetworkKeys, optional: list[str], given: dict[str, str]) -> Table:
     required = {end: end for end in _ENDS} | given
     taken = {*map(plain, required.values())}
     if len(taken) < len(required):

@@ -21,28 +21,31 @@ _ROUND_WORK = 1_000
 _QUICK_SWEEPS = 300
 
 
-def is_doubly_stochastic(network: Network, weights: str, talking: Schedule) -> bool:
+def is_doubly_stochastic(network: Network, weights: str, communication_schedule: Schedule) -> bool:
     if weights == "bounded":
         return False
-    if not isinstance(talking, CyclicSchedule):
+    if not isinstance(communication_schedule, CyclicSchedule):
         return weights != "uniform" or isinstance(network.topology, Gossip)
-    period = talking.period
+    period = communication_schedule.period
     nodes = period.graph.astype(np.int64) * len(network.names)
     sums = (np.bincount(nodes + end, period.weight) for end in (period.source, period.target))
     return all(abs(each - 1).max() < 1e-12 for each in sums)
 
 
-def influences(talking: CyclicSchedule, agents: int) -> Iterator[Floats]:
+def influences(communication_schedule: CyclicSchedule, agents: int) -> Iterator[Floats]:
     """π_t, from the period's last round back to its first."""
-    transposed = [Mixing(m.target, m.source, m.weight) for m in reversed(mixings(talking.period))]
+    transposed = [
+        Mixing(m.target, m.source, m.weight)
+        for m in reversed(mixings(communication_schedule.period))
+    ]
     return _limiting_cycle(transposed, agents)
 
 
-def mean_influence(network: Network, talking: Schedule) -> Floats:
+def mean_influence(network: Network, communication_schedule: Schedule) -> Floats:
     """The time average of π_t, which sets the limit."""
     agents, topology = len(network.names), network.topology
-    if isinstance(talking, CyclicSchedule):
-        total: Floats = sum(influences(talking, agents), np.zeros(agents))
+    if isinstance(communication_schedule, CyclicSchedule):
+        total: Floats = sum(influences(communication_schedule, agents), np.zeros(agents))
         return total / float(total.sum())
     if isinstance(topology, ChanceArcs):
         # π_{t+1} is independent of W_t, so its mean is stationary for the mean of W.
@@ -52,7 +55,7 @@ def mean_influence(network: Network, talking: Schedule) -> Floats:
 
 
 def least_push_weights(
-    network: Network, talking: Schedule, rounds: int, stop_below: float = 0.0
+    network: Network, communication_schedule: Schedule, rounds: int, stop_below: float = 0.0
 ) -> Floats:
     """min_i y^i after each communication, for as long as it changes or the work allows.
 
@@ -60,10 +63,14 @@ def least_push_weights(
     """
     agents, talks = len(network.names), -(-rounds // network.every)
     horizon = min(talks, int(_WORK / (network.arcs_per_round + _ROUND_WORK)) + 1)
-    period = len(talking.period.of_round) if isinstance(talking, CyclicSchedule) else 0
+    period = (
+        len(communication_schedule.period.of_round)
+        if isinstance(communication_schedule, CyclicSchedule)
+        else 0
+    )
     block_rounds = max(1, int(2**16 / network.arcs_per_round))
     least, weight, before = [], np.ones(agents), np.ones(agents)
-    for round, mixing in enumerate(each_mixing(talking, horizon, block_rounds), 1):
+    for round, mixing in enumerate(each_mixing(communication_schedule, horizon, block_rounds), 1):
         weight = mixing.forward(weight)
         least.append(weight.min())
         if least[-1] < stop_below:
@@ -72,9 +79,10 @@ def least_push_weights(
             if (abs(weight - before) <= 1e-10 * weight).all():
                 return np.array(least)
             before = weight
-    if isinstance(talking, CyclicSchedule) and horizon < talks:
+    if isinstance(communication_schedule, CyclicSchedule) and horizon < talks:
         least.append(
-            agents * min(y.min() for y in _limiting_cycle(mixings(talking.period), agents))
+            agents
+            * min(y.min() for y in _limiting_cycle(mixings(communication_schedule.period), agents))
         )
     return np.array(least)
 

@@ -159,7 +159,7 @@ def is_edge_list(content: bytes) -> bool:
     return bool(re.match(rb"(?:\s*#.*\n)*\s*[^{\n]+[\s,;]\{(?:'.*)?\}\s*$", content[:65_536], re.M))
 
 
-def parse_edge_list(content: bytes, spec: schema.Network) -> Graph:
+def parse_edge_list(content: bytes, spec: schema.NetworkKeys) -> Graph:
     if spec.directed is None:
         raise InputError("an edge list does not say whether links are `directed`. Set that key.")
     require_few_lines(content, limits.ARCS)

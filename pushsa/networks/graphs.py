@@ -32,7 +32,7 @@ class Graph:
         edges = [Edge(one, other, directed, data) for one, other, data in graph.edges(data=True)]
         return cls({node: {} for node in graph}, edges)
 
-    def links(self, spec: schema.Network, weighted: bool) -> Links:
+    def links(self, spec: schema.NetworkKeys, weighted: bool) -> Links:
         is_numbered = self._is_only_numbered()
         name = self._names("name" if is_numbered else "label")
         sources = [name[edge.source] for edge in self.edges]

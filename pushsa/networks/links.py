@@ -72,7 +72,7 @@ class Links:
         self.names, self.source, self.target = names, number[self.source], number[self.target]
         self.keep_links((self.source >= 0) & (self.target >= 0))
 
-    def prune(self, spec: schema.Network) -> None:
+    def prune(self, spec: schema.NetworkKeys) -> None:
         """Drop weak links, and nodes outside the largest component, if asked."""
         if spec.bin and "time" not in self.values:
             raise InputError("`network.bin` needs a `time` column. Add one, or leave it out.")
@@ -93,7 +93,7 @@ class Links:
             self.notes.append(f"Kept the largest component: {len(kept):,} of {count:,} nodes.")
             self.keep_nodes([self.names[node] for node in kept])
 
-    def topology(self, spec: schema.Network, weighted: bool) -> Topology:
+    def topology(self, spec: schema.NetworkKeys, weighted: bool) -> Topology:
         agents = len(self.names)
         if len({"round", "time", "probability"} & {*self.values}) > 1:
             raise InputError("keep only one of the columns `round`, `time` and `probability`.")

@@ -50,7 +50,7 @@ class Network:
             return float(np.bincount(topology.arcs.graph).max())
         return topology.work_per_round
 
-    def stranded(self, without: frozenset[tuple[int, int]] = frozenset()) -> list[str]:
+    def disconnected_agents(self, without: frozenset[tuple[int, int]] = frozenset()) -> list[str]:
         """The agents outside the largest strongly connected part."""
         if (union := self.union) is None:
             return []
@@ -74,8 +74,12 @@ class Network:
             return CyclicSchedule(self.topology, weigh)
         return DrawnSchedule(self.topology, weigh, self.seed)
 
-    def with_silent_rounds(self, talking: Schedule) -> Schedule:
-        return talking if self.every == 1 else SparseSchedule(talking, self.every, len(self.names))
+    def with_silent_rounds(self, communication_schedule: Schedule) -> Schedule:
+        return (
+            communication_schedule
+            if self.every == 1
+            else SparseSchedule(communication_schedule, self.every, len(self.names))
+        )
 
     def objection(self, name: str, side: weights.Side) -> str:
         """Why such weights are undefined here, if they are."""

@@ -17,7 +17,7 @@ from pushsa_agent.errors import InputError, blaming
 from pushsa_agent.readers.files import decode, unpack
 
 
-def links_from_file(spec: schema.Network, weighted: bool) -> Links:
+def links_from_file(spec: schema.NetworkKeys, weighted: bool) -> Links:
     source = spec.file
     if not isinstance(source, Path):
         if hasattr(source, "edges"):
@@ -41,12 +41,14 @@ def links_from_file(spec: schema.Network, weighted: bool) -> Links:
         return graph.links(spec, weighted)
 
 
-def links_from_pairs(spec: schema.Network) -> Links:
+def links_from_pairs(spec: schema.NetworkKeys) -> Links:
     pairs = spec.arcs or []
     return Links.between([a for a, _ in pairs], [b for _, b in pairs], spec.directed is not False)
 
 
-def links_from_function(function: Callable[[int], Any], spec: schema.Network, period: int) -> Links:
+def links_from_function(
+    function: Callable[[int], Any], spec: schema.NetworkKeys, period: int
+) -> Links:
     """Called once for each round, before the run, so it need not be pure or quick to send."""
     limits.require_at_most("rounds of `network.function`", period, limits.PERIOD, "Set `period`.")
     sources, targets, rounds = [], [], []

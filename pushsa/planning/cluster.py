@@ -10,7 +10,7 @@ from pushsa_agent import limits
 from pushsa_agent.errors import ClusterError, InputError
 from pushsa_agent.protocol.member import describe_error
 from pushsa_agent.protocol.ports import LinkError, Timing
-from pushsa_agent.transport.sockets import Cluster
+from pushsa_agent.transport.sockets import ClusterConfig
 from pushsa_coordinator.launch.jobs import Jobs
 from pushsa_coordinator.launch.local import reserve_for
 from pushsa_coordinator.services.interfaces import Store
@@ -54,7 +54,7 @@ class ClusterPlan:
     def _sample_bytes(self) -> int:
         return self._setting.experiment.replicas * self._setting.problem.sample_bytes
 
-    def cluster(self, experiment_digest: str = "") -> Cluster:
+    def cluster(self, experiment_digest: str = "") -> ClusterConfig:
         setting, spec, neighbours = self._setting, self._spec, self._neighbours[0]
         limits.require_at_most(
             "neighbours of one agent", neighbours, limits.NEIGHBOURS, _USE_SIMULATOR
@@ -71,7 +71,9 @@ class ClusterPlan:
         timing = Timing(heartbeat_s, liveness_s, spec.timeout_s, spec.join_timeout_s)
         max_frame_bytes = 4 * _BLOCK_BYTES + largest + 1024 * setting.agents
         names, is_lossy = setting.network.names, setting.faults is not None
-        return Cluster(names, experiment_digest, timing, max_frame_bytes, neighbours, is_lossy)
+        return ClusterConfig(
+            names, experiment_digest, timing, max_frame_bytes, neighbours, is_lossy
+        )
 
     def coordinator_job(self) -> CoordinatorJob:
         plan, setting, spec = self._plan, self._setting, self._spec

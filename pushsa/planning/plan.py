@@ -114,7 +114,7 @@ def make_plan(experiment: Experiment, *, skip_checks: bool = False) -> Plan:
 def plan_for(setting: Setting, *, skip_checks: bool = False) -> Plan:
     step, length = setting.experiment.step, None
     _require_samples(setting)
-    setting.talking  # noqa: B018 (undefined weights are bad input, and cannot be skipped)
+    setting.communication_schedule  # noqa: B018 (undefined weights are bad input, and cannot be skipped)
     if not skip_checks:
         for check in (disconnection, instability, resonance):
             _refuse(check(setting))

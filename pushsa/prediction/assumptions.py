@@ -65,7 +65,7 @@ def weights(premises: Premises) -> Verdict:
             "near those ends, so they have no β."
         )
     text = f"The {setting.weights} weights are at least β = {premises.least_weight:.3g}."
-    if not setting.pushes or setting.stranded:
+    if not setting.pushes or setting.disconnected_agents:
         return "holds", text
     least = setting.least_push_weights.min()
     text += f" The smallest push weight is {least:.3g}"
@@ -144,14 +144,14 @@ def influence(premises: Premises) -> Verdict:
     setting = premises.setting
     if objection := resonance(setting):
         return "dooms", objection
-    if setting.stranded:
+    if setting.disconnected_agents:
         return "unknown", "Influence needs a strongly connected network."
-    low, high = setting.say.min(), setting.say.max()
-    say = f"is {low:.3g}" if np.isclose(low, high) else f"runs from {low:.3g} to {high:.3g}"
+    low, high = setting.influence.min(), setting.influence.max()
+    influence = f"is {low:.3g}" if np.isclose(low, high) else f"runs from {low:.3g} to {high:.3g}"
     if setting.pushes:
-        return "holds", f"Push-SA does not need it: an agent's say {say}."
+        return "holds", f"Push-SA does not need it: an agent's say {influence}."
     if (swing := premises.influence_swing) == 0:
-        return "holds", f"The influence π is constant: an agent's say {say}."
+        return "holds", f"The influence π is constant: an agent's say {influence}."
     moves = "is random" if swing is None else f"swings by {swing:.3g}"
     return "voids", (
         f"The influence π_t {moves}, and has no limit. θ* is the solution for its time average; "

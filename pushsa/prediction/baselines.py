@@ -75,7 +75,7 @@ class _Plain:
         setting, replicas = plan.setting, plan.setting.experiment.replicas
         self.source = plan.source()
         self._own_samples = setting.problem.own_samples
-        self._say = setting.say if centralised else None
+        self._influence = setting.influence if centralised else None
         drifts, agents = plan.learners.drifts, range(setting.agents)
         self._drifts = [drifts.drift(agent, replicas) for agent in agents]
         shape = setting.agents, replicas, setting.dimension
@@ -91,7 +91,9 @@ class _Plain:
             for agent, drift in enumerate(self._drifts):
                 drift.observe(seen[agent])
                 moves[agent] = drift.at(theta[agent])
-            theta += step * (moves if self._say is None else np.tensordot(self._say, moves, 1))
+            theta += step * (
+                moves if self._influence is None else np.tensordot(self._influence, moves, 1)
+            )
         return theta
 
 
@@ -99,19 +101,19 @@ class _Compiled:
     """Both are Push-SA: with no arcs, or with all. Given shared samples, one agent can be all."""
 
     def __init__(self, plan: Plan, centralised: bool) -> None:
-        from pushsa.engines.compiled import CompiledEngine, CompiledWalk, Crew
+        from pushsa.engines.compiled import CompiledEngine, CompiledWalk, ThreadPool
 
-        setting, terms, crew = plan.setting, plan.learners.drifts, Crew()
+        setting, terms, threads = plan.setting, plan.learners.drifts, ThreadPool()
         assert isinstance(terms, Terms)
-        scales = setting.agents * setting.say if centralised else np.ones(setting.agents)
+        scales = setting.agents * setting.influence if centralised else np.ones(setting.agents)
         if centralised and not setting.problem.own_samples:
-            terms, scales = _pooled(terms, setting.say), np.ones(1)
+            terms, scales = _pooled(terms, setting.influence), np.ones(1)
         replicas = setting.experiment.replicas
         learners = Learners(PushSA(), terms, _start(plan, centralised), scales, replicas, "none")
-        self._engine = CompiledEngine(learners, terms, BEGINNING, crew)
+        self._engine = CompiledEngine(learners, terms, BEGINNING, threads)
         self._graph = _even_graph(len(scales), complete=centralised)
         source = plan.source()
-        self.source: Source = CompiledWalk(source, crew) if isinstance(source, Walk) else source
+        self.source: Source = CompiledWalk(source, threads) if isinstance(source, Walk) else source
 
     def advance(self, first: int, samples: Samples, steps: Floats) -> Floats:
         graphs = self._graph._replace(of_round=np.zeros(len(steps), int))
@@ -121,13 +123,13 @@ class _Compiled:
 
 def _start(plan: Plan, centralised: bool) -> Floats:
     initial = plan.setting.initial
-    return blend(initial, plan.setting.say)[None] if centralised else initial
+    return blend(initial, plan.setting.influence)[None] if centralised else initial
 
 
-def _pooled(terms: Terms, say: Floats) -> Terms:
-    offsets = blend(terms.offsets, say)[None]
+def _pooled(terms: Terms, influence: Floats) -> Terms:
+    offsets = blend(terms.offsets, influence)[None]
     if isinstance(terms, DenseTerms):
-        return DenseTerms(blend(terms.matrices, say)[None], offsets)
+        return DenseTerms(blend(terms.matrices, influence)[None], offsets)
     return terms._replace(offsets=offsets)
 
 

@@ -13,7 +13,7 @@ from pushsa.inputs.loading import ExperimentLike, Overrides, load_experiment
 from pushsa.planning.plan import Plan, plan_for
 from pushsa.prediction.assumptions import Finding, findings
 from pushsa.prediction.premises import Premises
-from pushsa.prediction.printout import Report
+from pushsa.prediction.printout import Printout
 from pushsa.storage.wording import limits_differ
 from pushsa_agent.arrays import Floats
 from pushsa_agent.errors import InputError, blaming
@@ -23,7 +23,7 @@ _MAX_ROWS = 16
 
 
 @dataclass(frozen=True, repr=False)
-class Check(Report):
+class Check(Printout):
     """None stands for what is unknown, or does not exist."""
 
     problems: list[str]  # why the run would be refused
@@ -88,15 +88,15 @@ def check(experiment: ExperimentLike, *, overrides: Overrides | None = None) -> 
     found = Check(
         problems=[],
         ok=True,
-        connected=not setting.stranded,
-        stranded=setting.stranded,
+        connected=not setting.disconnected_agents,
+        stranded=setting.disconnected_agents,
         names=setting.problem.names,
         agent_names=setting.network.names,
         notes=setting.notes + private * setting.is_private,
     )
     plan = None
     try:
-        setting.talking  # noqa: B018 (without weights there is nothing more to test)
+        setting.communication_schedule  # noqa: B018 (without weights there is nothing more to test)
     except InputError as error:
         return _refused(found, [str(error)])
     try:
@@ -134,7 +134,7 @@ def _with_figures(found: Check, setting: Setting, plan: Plan | None) -> Check:
         period=setting.model.chain.period if setting.model else None,
         window=premises.window,
         diameter=premises.diameter and premises.diameter[0],
-        influence=_listed(setting.say) if found.connected else None,
+        influence=_listed(setting.influence) if found.connected else None,
         min_push_weight=float(setting.least_push_weights.min()) if found.connected else None,
         limit=_listed(limit),
         average_limit=_listed(average),

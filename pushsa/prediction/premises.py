@@ -28,7 +28,9 @@ class Premises:
     def _reach(self) -> Reach | None:
         topology = self.setting.network.topology
         return (
-            Reach(topology) if isinstance(topology, Cycle) and not self.setting.stranded else None
+            Reach(topology)
+            if isinstance(topology, Cycle) and not self.setting.disconnected_agents
+            else None
         )
 
     @cached_property
@@ -46,20 +48,22 @@ class Premises:
     @cached_property
     def least_weight(self) -> float:
         """β. On random graphs, any weight is one over a degree, or more."""
-        if isinstance(talking := self.setting.talking, CyclicSchedule):
-            return float(talking.period.weight.min())
+        if isinstance(
+            communication_schedule := self.setting.communication_schedule, CyclicSchedule
+        ):
+            return float(communication_schedule.period.weight.min())
         return 1 / self.setting.agents
 
     @cached_property
     def influence_swing(self) -> float | None:
         """How far any π^i_t moves within a period."""
-        setting, talking = self.setting, self.setting.talking
+        setting, communication_schedule = self.setting, self.setting.communication_schedule
         if setting.is_doubly_stochastic:
             return 0.0
-        if setting.stranded or not isinstance(talking, CyclicSchedule):
+        if setting.disconnected_agents or not isinstance(communication_schedule, CyclicSchedule):
             return None
         low, high = np.ones(setting.agents), np.zeros(setting.agents)
-        for influence in flow.influences(talking, setting.agents):
+        for influence in flow.influences(communication_schedule, setting.agents):
             low, high = np.minimum(low, influence), np.maximum(high, influence)
         return float((high - low).max()) if (high - low > _STEADY * high).any() else 0.0
 

@@ -11,7 +11,7 @@ _ROWS = 12
 
 
 @dataclass(frozen=True, repr=False)
-class Report(ABC):
+class Printout(ABC):
     @abstractmethod
     def lines(self) -> Iterator[str]: ...
 

@@ -35,8 +35,8 @@ class PythonProblem(Problem):
     def drifts(self, gains: list[Floats]) -> Drifts:
         return CustomDrifts(self.custom, product(gains))
 
-    def mean(self, say: Floats) -> tuple[Floats, Floats] | None:
-        return self.means and (blend(self.means[0], say), blend(self.means[1], say))
+    def mean(self, influence: Floats) -> tuple[Floats, Floats] | None:
+        return self.means and (blend(self.means[0], influence), blend(self.means[1], influence))
 
 
 def python_problem(factory: Callable[[], object], agents: int | None, own: bool) -> PythonProblem:

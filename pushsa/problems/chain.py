@@ -82,9 +82,9 @@ class Chain:
             law = (1 - stay) * resolvent.solve(law, trans="T")
         return law
 
-    def mass(self, say: Floats) -> Floats:
+    def mass(self, influence: Floats) -> Floats:
         """The law, with each agent's own chain weighted by its say."""
-        return self.law if self.owner is None else self.law * say[self.owner]
+        return self.law if self.owner is None else self.law * influence[self.owner]
 
     def centred(self, values: Floats) -> Floats:
         """Values by sample, shaped (samples, K), less their long-run mean."""

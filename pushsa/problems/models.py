@@ -1,6 +1,6 @@
 """The moments of a finite problem: its mean, its noise, and the size of one sample's drift.
 
-`say` is each agent's weight in the equation that is solved, and sums to 1.
+`influence` is each agent's weight in the equation that is solved, and sums to 1.
 """
 
 from abc import ABC, abstractmethod
@@ -16,9 +16,9 @@ from pushsa_agent.arrays import Floats
 from pushsa_agent.learning.terms import DenseTerms, RankOneTerms, Terms
 
 
-def blend(table: Floats, say: Floats) -> Floats:
+def blend(table: Floats, influence: Floats) -> Floats:
     """The agents' tables as one."""
-    return table[0] if len(table) == 1 else np.tensordot(say, table, 1)
+    return table[0] if len(table) == 1 else np.tensordot(influence, table, 1)
 
 
 def _norms(vectors: Floats) -> Floats:
@@ -62,11 +62,11 @@ class Model(ABC):
         return self.dimension
 
     @abstractmethod
-    def mean(self, say: Floats) -> tuple[Floats, Floats]:
+    def mean(self, influence: Floats) -> tuple[Floats, Floats]:
         """A and b."""
 
     @abstractmethod
-    def path_noise(self, say: Floats, theta: Floats) -> Floats:
+    def path_noise(self, influence: Floats, theta: Floats) -> Floats:
         """The long-run covariance of Σ say_i (A^i θ + b^i), on one path of each chain."""
 
     @abstractmethod
@@ -77,19 +77,19 @@ class Model(ABC):
     def max_offset_norm(self, gain: Floats) -> float: ...
 
     @abstractmethod
-    def times(self, say: Floats, vector: Floats) -> Floats:
+    def times(self, influence: Floats, vector: Floats) -> Floats:
         """A(x) v, by sample."""
 
     @abstractmethod
-    def drifts(self, say: Floats, theta: Floats) -> Floats:
+    def drifts(self, influence: Floats, theta: Floats) -> Floats:
         """Σ say_i (A^i(x) θ + b^i(x)), by sample. A trace is replaced by its mean."""
 
     @abstractmethod
-    def balanced(self, say: Floats) -> "Model":
+    def balanced(self, influence: Floats) -> "Model":
         """The same A(x), in coordinates that keep the norm of A⁻¹ A(x) small."""
 
     @abstractmethod
-    def transposed_times(self, say: Floats, vectors: Floats) -> Floats:
+    def transposed_times(self, influence: Floats, vectors: Floats) -> Floats:
         """Σ_x A(x)ᵀ v(x)."""
 
     @abstractmethod
@@ -104,17 +104,17 @@ class Model(ABC):
         """Over the samples that recur."""
         return float(self.matrix_norms(gain)[self.chain.law > 0].max())
 
-    def whitened(self, say: Floats) -> tuple["Model", Floats]:
+    def whitened(self, influence: Floats) -> tuple["Model", Floats]:
         """The same problem in well-scaled coordinates u, and the matrix T of θ = T u."""
         return self, np.eye(self.dimension)
 
-    def noise(self, say: Floats, theta: Floats) -> Floats:
+    def noise(self, influence: Floats, theta: Floats) -> Floats:
         """Γ, the long-run covariance of the weighted drift at θ."""
         if not self.own_samples or self.chain.owner is not None:
-            return self.path_noise(say, theta)
+            return self.path_noise(influence, theta)
         total = np.zeros((self.dimension, self.dimension))
-        for agent, weight in enumerate(say):
-            total += weight**2 * self.path_noise(np.eye(1, len(say), agent)[0], theta)
+        for agent, weight in enumerate(influence):
+            total += weight**2 * self.path_noise(np.eye(1, len(influence), agent)[0], theta)
         return total
 
 
@@ -130,12 +130,14 @@ class DenseModel(Model):
     def has_private_matrix(self) -> bool:
         return len(self.terms.matrices) > 1
 
-    def mean(self, say: Floats) -> tuple[Floats, Floats]:
-        matrix, offset = (np.tensordot(self.chain.law, blend(each, say), 1) for each in self.terms)
+    def mean(self, influence: Floats) -> tuple[Floats, Floats]:
+        matrix, offset = (
+            np.tensordot(self.chain.law, blend(each, influence), 1) for each in self.terms
+        )
         return matrix, offset
 
-    def path_noise(self, say: Floats, theta: Floats) -> Floats:
-        errors = self.chain.centred(self.drifts(say, theta))
+    def path_noise(self, influence: Floats, theta: Floats) -> Floats:
+        errors = self.chain.centred(self.drifts(influence, theta))
         weighted = errors.T * self.chain.law
         lagged = weighted @ self.chain.future(errors)
         noise: Floats = weighted @ errors + lagged + lagged.T
@@ -148,22 +150,22 @@ class DenseModel(Model):
     def max_offset_norm(self, gain: Floats) -> float:
         return float(_norms(self.terms.offsets @ gain.T).max())
 
-    def times(self, say: Floats, vector: Floats) -> Floats:
-        return blend(self.terms.matrices @ vector, say)
+    def times(self, influence: Floats, vector: Floats) -> Floats:
+        return blend(self.terms.matrices @ vector, influence)
 
-    def drifts(self, say: Floats, theta: Floats) -> Floats:
-        return blend(self.terms.matrices, say) @ theta + blend(self.terms.offsets, say)
+    def drifts(self, influence: Floats, theta: Floats) -> Floats:
+        return blend(self.terms.matrices, influence) @ theta + blend(self.terms.offsets, influence)
 
-    def balanced(self, say: Floats) -> Model:
+    def balanced(self, influence: Floats) -> Model:
         """Entries of θ in different units would make that norm as large as their ratio."""
-        scaled = np.linalg.inv(self.mean(say)[0]) @ self.terms.matrices
+        scaled = np.linalg.inv(self.mean(influence)[0]) @ self.terms.matrices
         sizes = abs(scaled).max(axis=(0, 1))
         units = linalg.matrix_balance(sizes, permute=False, separate=True)[1][0]
         terms = self.terms._replace(matrices=scaled * units / units[:, None])
         return replace(self, terms=terms)
 
-    def transposed_times(self, say: Floats, vectors: Floats) -> Floats:
-        return blend(np.einsum("nxkl,xk->nl", self.terms.matrices, vectors), say)
+    def transposed_times(self, influence: Floats, vectors: Floats) -> Floats:
+        return blend(np.einsum("nxkl,xk->nl", self.terms.matrices, vectors), influence)
 
     def own_means(self, agents: int) -> tuple[Floats, Floats]:
         matrices, offsets = (np.tensordot(self.chain.law, each, (0, 1)) for each in self.terms)
@@ -211,14 +213,14 @@ class RankOneModel(Model):
     def slopes(self) -> Floats:
         return self.terms.slopes()
 
-    def mean(self, say: Floats) -> tuple[Floats, Floats]:
-        weighted = self.traces.T * self.chain.mass(say)
-        return weighted @ self.slopes, weighted @ blend(self.terms.offsets, say)
+    def mean(self, influence: Floats) -> tuple[Floats, Floats]:
+        weighted = self.traces.T * self.chain.mass(influence)
+        return weighted @ self.slopes, weighted @ blend(self.terms.offsets, influence)
 
-    def path_noise(self, say: Floats, theta: Floats) -> Floats:
+    def path_noise(self, influence: Floats, theta: Floats) -> Floats:
         chain, carry, phi, z = self.chain, self.terms.carry, self.features, self.traces
-        mass = chain.mass(say**2)
-        delta = blend(self.terms.offsets, say) + self.slopes @ theta
+        mass = chain.mass(influence**2)
+        delta = blend(self.terms.offsets, influence) + self.slopes @ theta
         # The future of the drift z δ is (this trace) × later + (what later features bring).
         later = chain.discounted_future(delta, carry)
         lagged = (z.T * (mass * delta)) @ chain.future(phi * (delta + later)[:, None])
@@ -245,23 +247,23 @@ class RankOneModel(Model):
     def max_offset_norm(self, gain: Floats) -> float:
         return float((_norms(self.traces @ gain.T) * abs(self.terms.offsets).max(axis=0)).max())
 
-    def times(self, say: Floats, vector: Floats) -> Floats:
+    def times(self, influence: Floats, vector: Floats) -> Floats:
         products: Floats = self.traces * (self.slopes @ vector)[:, None]
         return products
 
-    def drifts(self, say: Floats, theta: Floats) -> Floats:
-        errors = self.slopes @ theta + blend(self.terms.offsets, say)
+    def drifts(self, influence: Floats, theta: Floats) -> Floats:
+        errors = self.slopes @ theta + blend(self.terms.offsets, influence)
         drifts: Floats = self.traces * errors[:, None]
         return drifts
 
-    def balanced(self, say: Floats) -> Model:
+    def balanced(self, influence: Floats) -> Model:
         """θ is measured by the TD errors it causes: few, for a shift of all values if γ ≈ 1."""
         if not self.terms.discount.any():
             return self  # the slopes are the features, which are white already
-        weighted = np.sqrt(self.chain.mass(say))[:, None] * self.slopes
+        weighted = np.sqrt(self.chain.mass(influence))[:, None] * self.slopes
         return self._in_basis(np.linalg.inv(np.linalg.qr(weighted, mode="r")))
 
-    def transposed_times(self, say: Floats, vectors: Floats) -> Floats:
+    def transposed_times(self, influence: Floats, vectors: Floats) -> Floats:
         total: Floats = np.einsum("xk,xk->x", self.traces, vectors) @ self.slopes
         return total
 
@@ -281,13 +283,15 @@ class RankOneModel(Model):
             directions[:, None], self.slopes[None, :, None], self.terms.offsets[..., None]
         )
 
-    def whitened(self, say: Floats) -> tuple[Model, Floats]:
+    def whitened(self, influence: Floats) -> tuple[Model, Floats]:
         terms = self.terms
-        visits = np.bincount(terms.here, self.chain.mass(say), len(terms.features))
+        visits = np.bincount(terms.here, self.chain.mass(influence), len(terms.features))
         triangle = np.asarray(np.linalg.qr(np.sqrt(visits)[:, None] * terms.features, mode="r"))
         lengths = _norms(triangle.T)
         if len(triangle) < len(lengths) or (abs(triangle.diagonal()) <= 1e-11 * lengths).any():
-            return super().whitened(say)  # dependent features: A is singular in any coordinates
+            return super().whitened(
+                influence
+            )  # dependent features: A is singular in any coordinates
         basis = np.linalg.inv(triangle)
         return self._in_basis(basis), basis
 

@@ -41,7 +41,7 @@ class Problem(ABC):
     def drifts(self, gains: list[Floats]) -> Drifts:
         """Multiplied by each of these in turn."""
 
-    def mean(self, say: Floats) -> tuple[Floats, Floats] | None:
+    def mean(self, influence: Floats) -> tuple[Floats, Floats] | None:
         """A and b, if they are known."""
         return None
 
@@ -72,8 +72,8 @@ class FiniteProblem(Problem):
     def drifts(self, gains: list[Floats]) -> Terms:
         return reduce(lambda terms, gain: terms.with_gain(gain), gains, self.model.terms)
 
-    def mean(self, say: Floats) -> tuple[Floats, Floats]:
-        return self.model.mean(say)
+    def mean(self, influence: Floats) -> tuple[Floats, Floats]:
+        return self.model.mean(influence)
 
     def with_private(self, file: Path, agent_name: str) -> "FiniteProblem":
         """The problem as one agent sees it."""

@@ -114,7 +114,7 @@ def _efficient(plan: Plan, rounds: Floats, budget_s: float) -> Reference | None:
     work = len(model.chain.law) * setting.dimension * (setting.dimension + setting.agents)
     if passes * (2e-4 + 1e-9 * work) > budget_s:
         return only_note("The efficient error would take too long to work out here.")
-    covariance = setting.equation.efficient_covariance(setting.say)
+    covariance = setting.equation.efficient_covariance(setting.influence)
     assert setting.limit is not None
     if covariance is None or (size := np.trace(covariance)) <= 1e-14 * sum(setting.limit**2):
         return None  # with no noise there is no such floor

@@ -31,29 +31,29 @@ def structure_figures(result: Result, references: References) -> Iterator[Figure
     names, influence = result.summary["agent_names"], result.summary["influence"]
     if len(names) == 1:
         return
-    say = None if influence is None else np.array(influence)
+    influence = None if influence is None else np.array(influence)
     if "arcs" in references and len(references["arcs"].x):
-        yield _network(names, say, references["arcs"])
-    if say is not None and np.ptp(say) > 1e-9 * say.max():
-        yield _influence(names, say)
+        yield _network(names, influence, references["arcs"])
+    if influence is not None and np.ptp(influence) > 1e-9 * influence.max():
+        yield _influence(names, influence)
     if "y" in result.states and len(result.records["round"]):
         yield from _push_weights(result)
     if "traffic" in references and len(references["traffic"].x):
         yield _traffic(names, references["traffic"])
 
 
-def _network(names: Sequence[str], say: Floats | None, arcs: Reference) -> Figure:
+def _network(names: Sequence[str], influence: Floats | None, arcs: Reference) -> Figure:
     agents, caption = len(names), arcs.note
-    is_even = say is not None and np.ptp(say) <= 1e-9 * say.max()
+    is_even = influence is not None and np.ptp(influence) <= 1e-9 * influence.max()
     if is_even:
         caption += f" Every agent has the same influence on θ*, 1/{agents:,}."
     if not is_drawable(agents, arcs):
         axes = Axis("sender, by number"), Axis("receiver, by number")
         dots = Series("", arcs.x, arcs.y, BLUE, "specks")
         return Chart("network", "Network", caption, *axes, [dots])
-    if say is not None and not is_even:
+    if influence is not None and not is_even:
         caption += " A node's area is its influence on θ*."
-    areas = np.ones(agents) if say is None else say / say.max()
+    areas = np.ones(agents) if influence is None else influence / influence.max()
     radii = np.maximum(0.006, min(0.055, 0.14 / np.sqrt(agents)) * np.sqrt(areas))
     ends = arcs.x.astype(int), arcs.y.astype(int)
     caption += " A line without an arrow runs both ways."
@@ -71,16 +71,20 @@ def _by_agent(names: Sequence[str], values: Floats) -> tuple[Axis, Series]:
     return Axis("agents, from the most to the least"), Series("", ranks, -np.sort(-values)[shown])
 
 
-def _influence(names: Sequence[str], say: Floats) -> Chart:
-    across, series = _by_agent(names, say)
+def _influence(names: Sequence[str], influence: Floats) -> Chart:
+    across, series = _by_agent(names, influence)
     ends = np.array([-0.5, len(names) - 0.5] if across.names else [1, len(names)], float)
     equal = Series("equal say", ends, np.full(2, 1 / len(names)), INK, "dashed")
-    most, least = int(say.argmax()), int(say.argmin())
+    most, least = int(influence.argmax()), int(influence.argmin())
     caption = (
-        f"Each agent's weight in the equation that θ* solves: from {say[least]:.3g} for "
-        f"{agent(names[least])} to {say[most]:.3g} for {agent(names[most])}."
+        f"Each agent's weight in the equation that θ* solves: from {influence[least]:.3g} for "
+        f"{agent(names[least])} to {influence[most]:.3g} for {agent(names[most])}."
     )
-    up = Axis("influence", log=not across.names and say.max() > 100 * say.min(), from_zero=True)
+    up = Axis(
+        "influence",
+        log=not across.names and influence.max() > 100 * influence.min(),
+        from_zero=True,
+    )
     return Chart("influence", "Influence", caption, across, up, [series, equal])
 
 

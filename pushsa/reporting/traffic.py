@@ -51,4 +51,4 @@ def typical_arcs(setting: Setting) -> tuple[Integers, Integers, int]:
 
 def _first_rounds(setting: Setting, most: int) -> Graphs:
     affordable = int(_SAMPLE_ARCS / setting.network.arcs_per_round)
-    return setting.talking.block(0, max(1, min(most, affordable)))
+    return setting.communication_schedule.block(0, max(1, min(most, affordable)))

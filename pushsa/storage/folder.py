@@ -151,7 +151,7 @@ def description(plan: Plan) -> dict[str, Any]:
         "estimator": plan.step.estimator,
         "replicas": setting.experiment.replicas,
         "agent_names": setting.network.names,
-        "influence": None if setting.stranded else setting.say,
+        "influence": None if setting.disconnected_agents else setting.influence,
         "notes": setting.notes,
     }
 
@@ -166,7 +166,7 @@ def writer_for(plan: Plan, folder: Path) -> RunWriter:
         rounds=experiment.rounds,
         agent_names=setting.network.names,
         limit=setting.limit,
-        say=np.array(setting.say),
+        influence=np.array(setting.influence),
         burn_in=None if plan.averaging == "none" else burn_in(experiment.rounds),
         interval_steps=None if plan.interval_caveat else plan.steps,
         state_rounds=frozenset(plan.records[::-stride]),

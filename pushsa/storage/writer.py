@@ -27,7 +27,7 @@ class RunWriter:
     rounds: int
     agent_names: list[str]
     limit: Floats | None
-    say: Floats
+    influence: Floats
     burn_in: int | None  # None where the estimate is the last state
     interval_steps: Steps | None  # None where no interval can be trusted
     state_rounds: frozenset[int]  # where every agent's θ is kept
@@ -106,7 +106,7 @@ class RunWriter:
 
         total = _NOTHING
         if self.burn_in is not None and round >= self.burn_in:
-            total = np.einsum("n,nrk->rk", self.say, np.ascontiguousarray(reading.total))
+            total = np.einsum("n,nrk->rk", self.influence, np.ascontiguousarray(reading.total))
         state = (theta, reading.push_weight) if round in self.state_rounds else (_NOTHING,) * 2
         entry = Entry(np.array(metrics), mse, total, *state)
         self._journal.append(entry)

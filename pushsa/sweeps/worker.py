@@ -37,7 +37,9 @@ def run_cell(pickled_order: bytes, folder: Path) -> Outcome:
     try:
         experiment, on, skip_checks = pickle.loads(pickled_order)
         if (folder / "summary.json").exists():
-            return running.go_on(folder, on, {}, progress=False, report=False, given=experiment)
+            return running.resume_run(
+                folder, on, {}, progress=False, report=False, given=experiment
+            )
         plan = running.prepare(experiment, on, skip_checks)
         shutil.rmtree(folder, ignore_errors=True)  # stopped before its first round
         with disk.writing(disk.TRY_AGAIN):

@@ -18,7 +18,7 @@ from pushsa_agent.transport.datagrams import COPIES_A_PLEA, Datagrams
 from pushsa_agent.transport.lossy_transport import STALLED_AFTER_MISSES, LossyTransport
 from pushsa_agent.transport.pieces import MAX_PIECES, PIECE_BYTES, Assembly, cut
 from pushsa_agent.transport.secure import Keys, new_keys
-from pushsa_agent.transport.sockets import Cluster, Seat
+from pushsa_agent.transport.sockets import ClusterConfig, ProcessConfig
 from tests.support.commands import wait_for
 
 KEYS = new_keys(everyone(2))
@@ -75,11 +75,11 @@ def test_copies_go_only_for_a_while_after_a_plea(tap):
 
 
 def test_an_agent_pleads_when_tcp_is_silent_and_not_when_it_is_only_late(monkeypatch):
-    pleas, cluster = [], Cluster(["0", "1"], "", Timing(), 2**20, 1, lossy=True)
+    pleas, cluster = [], ClusterConfig(["0", "1"], "", Timing(), 2**20, 1, lossy=True)
     monkeypatch.setattr(Datagrams, "plead", lambda _, agent: pleas.append(agent))
     with ExitStack() as stack:
         nobody = f"127.0.0.1:{stack.enter_context(addresses.reserved_port())}"
-        seats = (Seat(agent, KEYS[agent], nobody) for agent in (0, 1))
+        seats = (ProcessConfig(agent, KEYS[agent], nobody) for agent in (0, 1))
         sender, receiver = (
             stack.enter_context(closing(LossyTransport(cluster, seat, "new", "127.0.0.1")))
             for seat in seats

@@ -105,7 +105,7 @@ def test_what_cannot_work_is_refused(keys, complaint):
 @pytest.mark.parametrize("poison", [np.nan, -np.inf])
 def test_a_value_that_is_not_finite_names_its_sender(links, poison):
     job = plan(linear(links=links, step={"size": 0.1})).agent_job()
-    receiver = job.links(1, Mock(overhear=lambda: None), float, 1, 0, Snapshot({}, {}))
+    receiver = job.links(1, Mock(try_receive=lambda: None), float, 1, 0, Snapshot({}, {}))
     values = np.array([poison, 0, 1]).tobytes()
     receiver.accept(3, Share(1, 0, values) if links == "reliable" else Parcel(1, 0, 1, values))
     (sample,) = receiver.learner.prepare(np.zeros((1, 1), int))

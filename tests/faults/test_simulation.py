@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from pushsa_agent.protocol.lossy import LossyLinks
+from pushsa_agent.protocol.lossy_exchange import LossyExchange
 from pushsa_coordinator.services.oracle import Oracle
 from tests.faults.world import VARIANTS, World, faulty_seeds
 
@@ -41,5 +41,5 @@ def test_it_catches_an_oracle_that_does_not_go_back(monkeypatch):
 
 
 def test_it_catches_messages_taken_from_an_old_epoch(monkeypatch):
-    monkeypatch.setattr(LossyLinks, "_is_current", lambda *_: True)
+    monkeypatch.setattr(LossyExchange, "_is_current", lambda *_: True)
     assert "weight is off" in next(faulty_seeds(LOSSY_SEEDS))[1]

@@ -14,7 +14,7 @@ from pushsa_agent.protocol import wire
 from pushsa_agent.protocol.member import Context
 from pushsa_agent.protocol.members import COORDINATOR, everyone
 from pushsa_agent.protocol.messages import Identity
-from pushsa_agent.protocol.ports import Post
+from pushsa_agent.protocol.ports import PeerChannel
 from pushsa_coordinator.services.interfaces import BEGINNING, Epoch
 from tests.support.experiments import linear, plan, simulated, weight_in_system
 
@@ -68,7 +68,7 @@ class Disk:
         self.status = outcome.status
 
 
-class Process(Post):
+class Process(PeerChannel):
     """One incarnation of a member, and its side of the fake network."""
 
     def __init__(self, world, member, restarts):

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import pushsa
-from pushsa.inputs.schema import Network
+from pushsa.inputs.schema import NetworkKeys
 from pushsa.networks.reading import links_from_file
 from tests.inputs.test_graph_files import arcs_by_round, lake
 from tests.support.experiments import linear, setting
@@ -29,7 +29,7 @@ def arcs(file, **keys):
 
 
 def values(file, column):
-    links = links_from_file(Network(file=file, directed=True), weighted=True)
+    links = links_from_file(NetworkKeys(file=file, directed=True), weighted=True)
     ends = zip(links.source, links.target, links.values[column], strict=True)
     return {links.names[a] + links.names[b]: value for a, b, value in ends}
 

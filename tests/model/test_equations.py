@@ -68,7 +68,9 @@ def test_the_weighted_mean_under_consensus_follows_the_one_agent_recursion(seed,
     for t, step in enumerate(steps):
         mean = mean + step * (a[t] @ mean + influence[t + 1] @ b[:, t])
         np.testing.assert_allclose(influence[t + 1] @ theta[t], mean, atol=1e-10)
-    np.testing.assert_allclose(plan(experiment).setting.say, np.mean(influence[:3], 0), atol=1e-10)
+    np.testing.assert_allclose(
+        plan(experiment).setting.influence, np.mean(influence[:3], 0), atol=1e-10
+    )
 
 
 @given(seeds, sizes)

@@ -91,9 +91,9 @@ def test_influence_under_random_arcs_comes_from_the_exact_mean_weights():
         chance = np.prod(np.where(there, [*chances.values()], 1 - np.array([*chances.values()])))
         mean += chance * dense.uniform_weights("consensus", 3, itertools.compress(chances, there))
     found = setting(linear(3, network={"file": "arcs.csv"}, algorithm={"name": "consensus"}))
-    np.testing.assert_allclose(found.say, dense.stationary(mean), atol=1e-12)
+    np.testing.assert_allclose(found.influence, dense.stationary(mean), atol=1e-12)
 
 
 def test_influence_on_a_long_line_is_proportional_to_degree():
     found = setting(linear(10_000, network={"kind": "line"}, algorithm={"name": "consensus"}))
-    np.testing.assert_allclose(found.say * 29_998, [2, *[3] * 9_998, 2], rtol=1e-6)
+    np.testing.assert_allclose(found.influence * 29_998, [2, *[3] * 9_998, 2], rtol=1e-6)

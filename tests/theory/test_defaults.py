@@ -18,7 +18,9 @@ def test_the_efficient_covariance_is_the_sum_over_all_lags():
     lags = [(noise.T * law) @ np.linalg.matrix_power(arrays["P"], k) @ noise for k in range(200)]
     inverse = np.linalg.inv(np.tensordot(law, arrays["A"], 1))
     expected = inverse @ (sum(lags) + sum(lags).T - lags[0]) @ inverse.T
-    np.testing.assert_allclose(found.equation.efficient_covariance(found.say), expected, atol=1e-12)
+    np.testing.assert_allclose(
+        found.equation.efficient_covariance(found.influence), expected, atol=1e-12
+    )
 
 
 @pytest.mark.parametrize(

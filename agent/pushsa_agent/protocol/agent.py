@@ -8,9 +8,9 @@ from typing import Any
 
 from pushsa_agent.arrays import Samples
 from pushsa_agent.learning.learner import Learner
+from pushsa_agent.protocol.exchange import Exchange, ReliableExchange, Waiting
 from pushsa_agent.protocol.faults import Faults
-from pushsa_agent.protocol.links import Links, ReliableLinks, Waiting
-from pushsa_agent.protocol.lossy import LossyLinks
+from pushsa_agent.protocol.lossy_exchange import LossyExchange
 from pushsa_agent.protocol.member import Context, Member
 from pushsa_agent.protocol.members import COLLECTOR, COORDINATOR, ORACLE
 from pushsa_agent.protocol.messages import (
@@ -22,7 +22,7 @@ from pushsa_agent.protocol.messages import (
     Snapshot,
     Start,
 )
-from pushsa_agent.protocol.ports import EVERYONE, Clock, Post
+from pushsa_agent.protocol.ports import EVERYONE, Clock, PeerChannel
 
 
 @dataclass(frozen=True)
@@ -33,14 +33,20 @@ class AgentJob:
     deadline_s: float
 
     def links(
-        self, agent: int, post: Post, clock: Clock, epoch: int, round: int, snapshot: Snapshot
-    ) -> Links:
+        self,
+        agent: int,
+        channel: PeerChannel,
+        clock: Clock,
+        epoch: int,
+        round: int,
+        snapshot: Snapshot,
+    ) -> Exchange:
         """The agent's learner and links, as they were at a checkpoint."""
-        common = agent, self.new_learner(agent), post, clock, epoch, round
+        common = agent, self.new_learner(agent), channel, clock, epoch, round
         links = (
-            ReliableLinks(*common)
+            ReliableExchange(*common)
             if self.faults is None
-            else LossyLinks(*common, deadline_s=self.deadline_s, faults=self.faults)
+            else LossyExchange(*common, deadline_s=self.deadline_s, faults=self.faults)
         )
         if snapshot.state:
             links.learner.restore(snapshot.state)
@@ -52,7 +58,7 @@ class Agent(Member):
     def __init__(self, context: Context, job: AgentJob) -> None:
         super().__init__(context)
         self._job = job
-        self._links: Links | None = None
+        self._links: Exchange | None = None
         self._rounds: Waiting = iter(())
         self._schedule: dict[int, ScheduleBlock] = {}  # by first round
         self._samples: dict[int, Samples] = {}
@@ -96,7 +102,7 @@ class Agent(Member):
         )
         self._rounds = self._run(self._links)
 
-    def _run(self, links: Links) -> Waiting:
+    def _run(self, links: Exchange) -> Waiting:
         """The agent's whole life in one epoch."""
         while self._unheard:
             yield tuple(self._unheard)
@@ -125,7 +131,7 @@ class Agent(Member):
                     self._report(links, next(reports), stop in records, is_checkpoint)
             self.beat()  # earns the credit for another block
 
-    def _report(self, links: Links, sequence: int, record: bool, checkpoint: bool) -> None:
+    def _report(self, links: Exchange, sequence: int, record: bool, checkpoint: bool) -> None:
         reading = links.learner.reading() if record else None
         snapshot = Snapshot(links.learner.save(), links.save()) if checkpoint else None
         report = Report(self.epoch, sequence, self.round, reading, snapshot)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pushsa_agent.learning.learner import DivergenceError
 from pushsa_agent.protocol.members import COORDINATOR, label
 from pushsa_agent.protocol.messages import Heartbeat, Identity, Message, Outcome, Pulse, Stop
-from pushsa_agent.protocol.ports import Clock, LinkError, Network, Timing
+from pushsa_agent.protocol.ports import Clock, LinkError, Messenger, Timing
 
 log = logging.getLogger("pushsa")
 
@@ -31,7 +31,7 @@ class Context(NamedTuple):
     identity: Identity
     agent_names: list[str]
     timing: Timing
-    network: Network
+    network: Messenger
     clock: Clock
 
     def label(self, member: int) -> str:

@@ -27,7 +27,7 @@ class LinkError(Exception):
     """An address cannot be used."""
 
 
-class Post(Protocol):
+class PeerChannel(Protocol):
     """The part of the network that a round uses. All but `send` only makes it quicker."""
 
     def send(self, members: Iterable[int], message: Message) -> None: ...
@@ -36,7 +36,7 @@ class Post(Protocol):
         """Send a Share."""
         self.send(agents, Share(epoch, round, values))
 
-    def overhear(self) -> tuple[int, int, int, bytes] | None:
+    def try_receive(self) -> tuple[int, int, int, bytes] | None:
         """The sender and the fields of the next Share, if one comes at once."""
         return None
 
@@ -45,7 +45,7 @@ class Post(Protocol):
         return
 
 
-class Network(Post, Protocol):
+class Messenger(PeerChannel, Protocol):
     """No call blocks for more than a moment, and any message may be lost."""
 
     def publish(self, topic: int, message: Message) -> None: ...

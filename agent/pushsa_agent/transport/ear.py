@@ -33,7 +33,7 @@ class Ear:
         if has_message or self._deaf_at:
             self._deaf_at = time.monotonic() + _STINT_S
 
-    def overhear(self) -> tuple[int, int, int, bytes] | None:
+    def try_receive(self) -> tuple[int, int, int, bytes] | None:
         if time.monotonic() > self._deaf_at:
             return None
         try:

@@ -16,7 +16,7 @@ from pushsa_agent.protocol.messages import Message, Received
 from pushsa_agent.transport import addresses
 from pushsa_agent.transport.datagrams import Datagrams
 from pushsa_agent.transport.secure import Socket
-from pushsa_agent.transport.sockets import Cluster, Seat, Transport, cannot_listen
+from pushsa_agent.transport.sockets import ClusterConfig, ProcessConfig, Transport, cannot_listen
 
 _QUEUE_MESSAGES = 64  # ZeroMQ counts up to half of these as queued after they have gone
 _TCP_OPTIONS = {
@@ -30,7 +30,9 @@ STALLED_AFTER_MISSES = 8
 
 
 class LossyTransport(Transport):
-    def __init__(self, cluster: Cluster, seat: Seat, incarnation: str, own_host: str) -> None:
+    def __init__(
+        self, cluster: ClusterConfig, seat: ProcessConfig, incarnation: str, own_host: str
+    ) -> None:
         self._datagrams = Datagrams(seat.member, seat.keys, self._decode)
         self._dialled: list[Socket] = []  # the monitors of outlets
         self._misses: Counter[int] = Counter()  # of each neighbour, since its last word over TCP

@@ -16,7 +16,7 @@ from pushsa_agent.protocol.member import Context
 from pushsa_agent.protocol.messages import Identity, Outcome
 from pushsa_agent.protocol.ports import LinkError, Role
 from pushsa_agent.transport import addresses
-from pushsa_agent.transport.sockets import Cluster, Seat, Transport
+from pushsa_agent.transport.sockets import ClusterConfig, ProcessConfig, Transport
 
 log = logging.getLogger("pushsa")
 
@@ -39,8 +39,8 @@ class AwakeClock:
 
 def serve(
     new_role: Callable[[Context], Role],
-    cluster: Cluster,
-    seat: Seat,
+    cluster: ClusterConfig,
+    seat: ProcessConfig,
     abandoned: Callable[[], bool] = lambda: False,
 ) -> Outcome:
     """Run a role to its end. Raises LinkError if it cannot take its seat."""
@@ -77,7 +77,7 @@ def serve(
         return role.outcome
 
 
-def _transport_for(cluster: Cluster, seat: Seat) -> type[Transport]:
+def _transport_for(cluster: ClusterConfig, seat: ProcessConfig) -> type[Transport]:
     if not cluster.lossy or seat.member < 0 or seat.unix_sockets:  # those lose nothing
         return Transport
     from pushsa_agent.transport.lossy_transport import (
@@ -87,7 +87,7 @@ def _transport_for(cluster: Cluster, seat: Seat) -> type[Transport]:
     return LossyTransport
 
 
-def _find_route(seat: Seat, timeout_s: float) -> str:
+def _find_route(seat: ProcessConfig, timeout_s: float) -> str:
     """Wait for the coordinator's name to resolve, as a container's does only once it runs."""
     host, port = addresses.split(seat.coordinator)
     give_up_at, complain_at = time.monotonic() + timeout_s, time.monotonic() + 2
@@ -103,7 +103,7 @@ def _find_route(seat: Seat, timeout_s: float) -> str:
             time.sleep(0.25)
 
 
-def _refused_handshakes(seat: Seat) -> str:
+def _refused_handshakes(seat: ProcessConfig) -> str:
     return (
         f"Something listens at {seat.coordinator}, but every handshake with it fails, so it is "
         "not the coordinator that these keys were made for. This process may be left from an "

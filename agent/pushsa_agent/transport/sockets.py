@@ -1,4 +1,4 @@
-"""The ZeroMQ side of a process: the `Network` that real roles talk through."""
+"""The ZeroMQ side of a process: the `Messenger` that real roles talk through."""
 
 import logging
 import math
@@ -36,7 +36,7 @@ _send = zmq.backend.Socket.send  # without the options that cost more than the s
 
 
 @dataclass(frozen=True)
-class Cluster:
+class ClusterConfig:
     """What every process of a run knows."""
 
     agent_names: list[str]
@@ -55,7 +55,7 @@ class Cluster:
 
 
 @dataclass(frozen=True)
-class Seat:
+class ProcessConfig:
     """What one process alone knows."""
 
     member: int
@@ -71,7 +71,9 @@ class Seat:
 
 
 class Transport:
-    def __init__(self, cluster: Cluster, seat: Seat, incarnation: str, own_host: str) -> None:
+    def __init__(
+        self, cluster: ClusterConfig, seat: ProcessConfig, incarnation: str, own_host: str
+    ) -> None:
         reserve_descriptors(needed := cluster.descriptors(seat.member))
         self.handshakes_failed = 0  # with the coordinator, since the last that worked
         self._cluster = cluster
@@ -97,7 +99,7 @@ class Transport:
         publishes = seat.member in (COORDINATOR, ORACLE)
         self._inlet = self._secure.server(zmq.PUB if publishes else zmq.ROUTER)
         self._ear = Ear(self._inlet, len(self._cluster.agent_names), self._decode)
-        self.overhear = self._ear.overhear
+        self.try_receive = self._ear.try_receive
         if not publishes:
             self._poller.register(self._inlet, zmq.POLLIN)
 

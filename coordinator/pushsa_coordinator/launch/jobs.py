@@ -8,7 +8,7 @@ from pushsa_agent.protocol.agent import Agent, AgentJob
 from pushsa_agent.protocol.member import Context
 from pushsa_agent.protocol.members import COLLECTOR, COORDINATOR, ORACLE
 from pushsa_agent.protocol.ports import Role
-from pushsa_agent.transport.sockets import Cluster
+from pushsa_agent.transport.sockets import ClusterConfig
 from pushsa_coordinator.services.collector import Collector
 from pushsa_coordinator.services.coordinator import Coordinator
 from pushsa_coordinator.services.interfaces import Store
@@ -18,7 +18,7 @@ from pushsa_coordinator.services.pacing import CoordinatorJob
 
 @dataclass(frozen=True)
 class Jobs:
-    cluster: Cluster
+    cluster: ClusterConfig
     coordinator: CoordinatorJob
     oracle: OracleJob
     store: Store

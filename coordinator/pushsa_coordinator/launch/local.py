@@ -20,7 +20,7 @@ from pushsa_agent.protocol.members import everyone
 from pushsa_agent.protocol.messages import Outcome
 from pushsa_agent.transport.process import signals_noted
 from pushsa_agent.transport.secure import reserve_descriptors
-from pushsa_agent.transport.sockets import Cluster
+from pushsa_agent.transport.sockets import ClusterConfig
 from pushsa_coordinator.launch.jobs import Jobs
 from pushsa_coordinator.launch.pickling import pickled
 
@@ -32,7 +32,7 @@ ONE_THREAD = dict.fromkeys(
 _QUOTED_LOG_BYTES = 4096
 
 
-def reserve_for(cluster: Cluster) -> None:
+def reserve_for(cluster: ClusterConfig) -> None:
     """Raise the limit on open files, which the cluster inherits, or refuse with LinkError."""
     reserve_descriptors(max(map(cluster.descriptors, everyone(1))))
 

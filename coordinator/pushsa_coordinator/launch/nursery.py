@@ -25,7 +25,7 @@ from pushsa_agent.protocol.members import COORDINATOR, everyone, label, slug
 from pushsa_agent.protocol.messages import Outcome
 from pushsa_agent.transport.process import serve, signals_noted
 from pushsa_agent.transport.secure import new_keys
-from pushsa_agent.transport.sockets import Seat
+from pushsa_agent.transport.sockets import ProcessConfig
 from pushsa_coordinator.launch.cores import settle
 from pushsa_coordinator.launch.jobs import Jobs
 from pushsa_coordinator.launch.restarts import Restarts, describe_exit
@@ -148,7 +148,9 @@ class Nursery:
             os.dup2(file.fileno(), 1)
             os.dup2(file.fileno(), 2)
         address = "{}:{}".format(*self._listener.getsockname())
-        seat = Seat(member, self._keys[member], address, restarts=self._restarts.used[member])
+        seat = ProcessConfig(
+            member, self._keys[member], address, restarts=self._restarts.used[member]
+        )
         if member >= 0 and sys.platform == "linux":
             seat = replace(seat, unix_sockets=True)
             settle(member, len(self._jobs.cluster.agent_names))

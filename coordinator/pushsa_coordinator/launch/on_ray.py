@@ -25,7 +25,7 @@ from pushsa_agent.protocol.ports import LinkError
 from pushsa_agent.transport import addresses
 from pushsa_agent.transport.process import serve, signals_noted
 from pushsa_agent.transport.secure import new_keys
-from pushsa_agent.transport.sockets import Cluster, Seat
+from pushsa_agent.transport.sockets import ClusterConfig, ProcessConfig
 from pushsa_coordinator.launch.jobs import Jobs
 from pushsa_coordinator.launch.pickling import pickled
 from pushsa_coordinator.launch.restarts import Restarts
@@ -71,7 +71,9 @@ class Process:
     def pid(self) -> int:
         return os.getpid()
 
-    def serve(self, orders: bytes, cluster: Cluster, seat: Seat) -> tuple[Outcome, str]:
+    def serve(
+        self, orders: bytes, cluster: ClusterConfig, seat: ProcessConfig
+    ) -> tuple[Outcome, str]:
         lines, pickles = io.StringIO(), io.BytesIO(orders)
         style = "%(asctime)s %(levelname)s %(message)s"
         logging.basicConfig(level=logging.INFO, format=style, stream=lines, force=True)
@@ -131,7 +133,9 @@ class _Troupe:
         actor = ray.remote(num_cpus=0.001, scheduling_strategy=place)(Process).remote()
         if member == COORDINATOR:
             self._coordinator_pid = actor.pid.remote()
-        seat = Seat(member, self._keys[member], self._address, restarts=self._restarts.used[member])
+        seat = ProcessConfig(
+            member, self._keys[member], self._address, restarts=self._restarts.used[member]
+        )
         self._actors[member] = actor
         self._running[actor.serve.remote(self._orders[role], self._jobs.cluster, seat)] = member
 

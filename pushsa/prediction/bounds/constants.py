@@ -42,7 +42,7 @@ class Symbols:
         assert norms and gammas and setting.limit is not None
         sizes = setting.agents, premises.window, max(1, premises.diameter[0])
         beta, pi_min, A, b, low, high = map(
-            mp.mpf, (premises.least_weight, float(setting.say.min()), *norms, *gammas)
+            mp.mpf, (premises.least_weight, float(setting.influence.min()), *norms, *gammas)
         )
         theta = mp.norm(setting.limit.tolist())
         return cls(*sizes, beta, pi_min, A, b, low, high, theta, premises.mixing_time)

@@ -14,14 +14,14 @@ from pushsa.prediction.bounds.constants import Real, Symbols, mp
 from pushsa.prediction.bounds.figures import Figure, brief, figure, one_minus
 from pushsa.prediction.bounds.theorems import Constants, Theorem
 from pushsa.prediction.premises import Premises
-from pushsa.prediction.printout import Report, spaced
+from pushsa.prediction.printout import Printout, spaced
 from pushsa_agent.errors import blaming
 
 _POINTS_PAST_THE_RUN = 13  # four a decade
 
 
 @dataclass(frozen=True, repr=False)
-class Bounds(Report):
+class Bounds(Printout):
     """`bound` is on Σ π^i E‖θ^i − θ*‖² in Theorem 3, and on Σ E‖θ^i − θ*‖² in Theorem 5."""
 
     theorem: int
@@ -178,7 +178,7 @@ def _with_theorem(found: Bounds, theorem: Theorem, plan: Plan) -> Bounds:
         notes.append(f"That is past the run's {plan.records[-1]:,} rounds, and so is the curve.")
     printed, repaired = zip(*map(theorem.at, rounds), strict=True)
     # The mse weighs agents alike, and π weighs each by at least π_min.
-    unit: Real = setting.agents * (1 if setting.pushes else float(setting.say.min()))
+    unit: Real = setting.agents * (1 if setting.pushes else float(setting.influence.min()))
     return replace(
         _with_constants(found, theorem.constants, theorem.estimated),
         repaired_constants={name: figure(value) for name, value in theorem.repaired.items()},

@@ -68,15 +68,15 @@ def _log_sizes(plan: Plan, gain: Floats, rounds: int) -> Iterator[Floats]:
             state, weight = mixing.mix(state), mixing.forward(weight)
         change = max(-log_scale, float(np.log(abs(state).max())))
         state, log_scale = state * math.exp(-change), log_scale + change
-        sizes = _sizes(state, weight, setting.say, limit * math.exp(-log_scale))
+        sizes = _sizes(state, weight, setting.influence, limit * math.exp(-log_scale))
         yield np.log(sizes) + log_scale * np.array([1, 2, 2, 1])
 
 
-def _sizes(state: Floats, weight: Floats, say: Floats, limit: Floats) -> list[float]:
-    errors, centre = state / weight[:, None, None], np.tensordot(say, state, 1)
+def _sizes(state: Floats, weight: Floats, influence: Floats, limit: Floats) -> list[float]:
+    errors, centre = state / weight[:, None, None], np.tensordot(influence, state, 1)
     return [
         math.sqrt(((errors + limit) ** 2).sum(axis=(0, 2)).max()),
         (centre**2).sum() / _REPLICAS,
-        say @ ((errors - centre) ** 2).sum(axis=(1, 2)) / _REPLICAS,
+        influence @ ((errors - centre) ** 2).sum(axis=(1, 2)) / _REPLICAS,
         math.sqrt(((errors.mean(axis=0) - state.mean(axis=0)) ** 2).sum(axis=1).max()),
     ]

@@ -62,11 +62,11 @@ def _start(plan: Plan) -> Floats:
 
 def fixed_step(s: Symbols, plan: Plan, alpha: Real) -> Theorem:
     """(7). Assumption 6 holds on a repeating schedule only if π_t is constant, so η_t = 0."""
-    c, say, start = consensus_constants(s, alpha), plan.setting.say, _start(plan)
+    c, influence, start = consensus_constants(s, alpha), plan.setting.influence, _start(plan)
     gap, T1 = c["one_minus_epsilon"], c["tau"]
     assert plan.setting.limit is not None
-    error = mp.norm((say @ start - plan.setting.limit).tolist()) ** 2
-    apart = mp.sqrt(float(say @ ((start - say @ start) ** 2).sum(axis=1)))
+    error = mp.norm((influence @ start - plan.setting.limit).tolist()) ** 2
+    apart = mp.sqrt(float(influence @ ((start - influence @ start) ** 2).sum(axis=1)))
     swell = 8 * mp.exp(2 * alpha * s.A * T1)
     C1 = s.condition * ((swell + 4) * error + swell * (s.theta + s.b / s.A) ** 2)
     floor = 2 * c["zeta2"] / gap + s.condition * 2 * alpha * c["zeta3"] * s.gamma_max / 0.9
@@ -108,7 +108,9 @@ def shrinking_step(s: Symbols, plan: Plan, pilot: Estimates) -> Theorem:
 def push_constants(s: Symbols, plan: Plan) -> Constants:
     """Those of Theorem 5 that need no pilot."""
     setting, alpha0 = plan.setting, mp.mpf(plan.step.size)
-    least = flow.least_push_weights(setting.network, setting.talking, limits.ROUNDS).min()
+    least = flow.least_push_weights(
+        setting.network, setting.communication_schedule, limits.ROUNDS
+    ).min()
     epsilon1 = max(mp.mpf(float(least)), mp.mpf(s.N) ** (-s.N * s.L))
     return common_constants(s) | {
         "alpha0": alpha0,

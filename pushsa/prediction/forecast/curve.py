@@ -16,7 +16,7 @@ from pushsa.networks.schedules import CyclicSchedule
 from pushsa.planning.plan import Plan, plan_for
 from pushsa.prediction.forecast.dynamics import Dynamics, has_fixed_path, why_not_jump_linear
 from pushsa.prediction.forecast.errors import Error
-from pushsa.prediction.printout import Report, spaced
+from pushsa.prediction.printout import Printout, spaced
 from pushsa_agent.errors import InputError, blaming
 
 EXACT_S = 60.0  # past this much estimated work, replicas are simulated
@@ -26,7 +26,7 @@ _TARGET_GRAIN = 1.002  # between the rounds that are tried for a target
 
 
 @dataclass(frozen=True, repr=False)
-class Forecast(Report):
+class Forecast(Printout):
     """mse = bias + variance + disagreement, at each round. `bias` is squared."""
 
     method: str  # "exact" or "simulation"
@@ -126,7 +126,7 @@ def _require_limit(setting: Setting, refusals: list[str]) -> None:
 
 def _efficient_mse(setting: Setting) -> float | None:
     assert setting.equation
-    covariance = setting.equation.efficient_covariance(setting.say)
+    covariance = setting.equation.efficient_covariance(setting.influence)
     if covariance is None or has_fixed_path(setting):
         return None
     return max(0.0, float(np.trace(covariance))) / setting.experiment.rounds
@@ -198,7 +198,9 @@ def _with_steady_state(found: Forecast, plan: Plan, dynamics: Dynamics | None) -
     steady, notes = steady_state(Recursion(dynamics), _STEADY_S), [*found.notes]
     if steady.stable is None or (steady.stable and steady.largest_stable_step is None):
         notes.append("The rest of the long-run analysis would take too long.")
-    if steady.stable is not None and not isinstance(plan.setting.talking, CyclicSchedule):
+    if steady.stable is not None and not isinstance(
+        plan.setting.communication_schedule, CyclicSchedule
+    ):
         notes.append("These long-run figures are estimates: they repeat a stretch of the weights.")
     return replace(found, **asdict(steady), notes=notes)
 

@@ -36,7 +36,7 @@ class Tables(NamedTuple):
     covariances: Floats  # of their [A b], as (pair, K, K, (K + 1)²)
 
 
-class Room(NamedTuple):
+class Workspace(NamedTuple):
     halves: Floats  # H, by node
     gathered: Floats  # E[z zᵀ; x]
     crossed: Floats  # E[z zᵀ; x] Wᵀ
@@ -73,9 +73,11 @@ def _mix_rows(tables: Tables, block: Block, graph: int, given: Floats, out: Floa
 
 
 @compiled
-def _mix(tables: Tables, block: Block, graph: int, given: Floats, room: Room, out: Floats) -> None:
-    """W M Wᵀ, by way of M Wᵀ, which stays in `room.crossed`."""
-    width, crossed, mixed = tables.width, room.crossed, room.mixed
+def _mix(
+    tables: Tables, block: Block, graph: int, given: Floats, workspace: Workspace, out: Floats
+) -> None:
+    """W M Wᵀ, by way of M Wᵀ, which stays in `workspace.crossed`."""
+    width, crossed, mixed = tables.width, workspace.crossed, workspace.mixed
     _mix_rows(tables, block, graph, given, mixed)
     for row in range(tables.size):
         for column in range(tables.size):
@@ -94,18 +96,22 @@ def _read(tables: Tables, pulse: int, factor: Floats, given: Floats, out: Floats
 
 
 @compiled
-def _step(tables: Tables, x: int, room: Room, crossed: Floats, half: Floats) -> None:
+def _step(tables: Tables, x: int, workspace: Workspace, crossed: Floats, half: Floats) -> None:
     """H += Zᵀ (R M Wᵀ + ½ R M Rᵀ Z). Only Kushner–Yin has a W here."""
     readers, spreaders, width = tables.readers, tables.spreaders, tables.width
-    pulses, pulled, read = range(x * tables.pulses, (x + 1) * tables.pulses), room.pulled, room.read
+    pulses, pulled, read = (
+        range(x * tables.pulses, (x + 1) * tables.pulses),
+        workspace.pulled,
+        workspace.read,
+    )
     for pulse in pulses:
-        _read(tables, pulse, room.factor, crossed, pulled)
-        _read(tables, pulse, room.factor, room.gathered, read)
+        _read(tables, pulse, workspace.factor, crossed, pulled)
+        _read(tables, pulse, workspace.factor, workspace.gathered, read)
         for other in pulses:
             product = 0.0
             for entry in range(readers.bounds[other], readers.bounds[other + 1]):
                 column = readers.column[entry]
-                product += readers.value[entry] * room.factor[column] * read[column]
+                product += readers.value[entry] * workspace.factor[column] * read[column]
             for entry in range(spreaders.bounds[other], spreaders.bounds[other + 1]):
                 pulled[spreaders.column[entry]] += product / 2 * spreaders.value[entry]
         for entry in range(spreaders.bounds[pulse], spreaders.bounds[pulse + 1]):
@@ -113,7 +119,7 @@ def _step(tables: Tables, x: int, room: Room, crossed: Floats, half: Floats) -> 
 
 
 @compiled
-def _add_noise(tables: Tables, room: Room, half: Floats) -> None:
+def _add_noise(tables: Tables, workspace: Workspace, half: Floats) -> None:
     """What i.i.d. samples add to the step of their mean."""
     size, width, last = tables.dimension, tables.width, tables.size - 1
     for pair in range(len(tables.pairs)):
@@ -122,32 +128,40 @@ def _add_noise(tables: Tables, room: Room, half: Floats) -> None:
             row = one + a if a < size else last
             for b in range(size + 1):
                 column = other + b if b < size else last
-                scale = room.factor[row] * room.factor[column] * (0.5 if one == other else 1.0)
-                room.block[a * (size + 1) + b] = scale * room.gathered[row * width + column]
+                scale = (
+                    workspace.factor[row]
+                    * workspace.factor[column]
+                    * (0.5 if one == other else 1.0)
+                )
+                workspace.block[a * (size + 1) + b] = (
+                    scale * workspace.gathered[row * width + column]
+                )
         for a in range(size):
             for b in range(size):
                 total = 0.0
-                for entry in range(len(room.block)):
-                    total += tables.covariances[pair, a, b, entry] * room.block[entry]
+                for entry in range(len(workspace.block)):
+                    total += tables.covariances[pair, a, b, entry] * workspace.block[entry]
                 half[(one + a) * width + other + b] += total
 
 
 @compiled
-def _take_samples(tables: Tables, block: Block, graph: int, moments: Floats, room: Room) -> None:
-    origins, area, gathered = tables.origins, len(room.gathered), room.gathered
+def _take_samples(
+    tables: Tables, block: Block, graph: int, moments: Floats, workspace: Workspace
+) -> None:
+    origins, area, gathered = tables.origins, len(workspace.gathered), workspace.gathered
     for node in range(len(moments)):
-        _clear(room.halves[node], 0, area)
+        _clear(workspace.halves[node], 0, area)
     for x in range(len(tables.successor)):
         _clear(gathered, 0, area)
         for entry in range(origins.bounds[x], origins.bounds[x + 1]):
             _add(gathered, 0, origins.value[entry], moments[origins.column[entry]], 0, area)
-        half, crossed, base = room.halves[tables.successor[x]], gathered, gathered
+        half, crossed, base = workspace.halves[tables.successor[x]], gathered, gathered
         if tables.rule == KUSHNER_YIN:
-            _mix(tables, block, graph, gathered, room, room.mixed)
-            crossed, base = room.crossed, room.mixed
+            _mix(tables, block, graph, gathered, workspace, workspace.mixed)
+            crossed, base = workspace.crossed, workspace.mixed
         _add(half, 0, 0.5, base, 0, area)
-        _step(tables, x, room, crossed, half)
-        _add_noise(tables, room, half)
+        _step(tables, x, workspace, crossed, half)
+        _add_noise(tables, workspace, half)
 
 
 @compiled
@@ -159,23 +173,25 @@ def _push_weights(block: Block, graph: int, weight: Floats, spare: Floats) -> No
 
 
 @compiled
-def run_rounds(tables: Tables, block: Block, moments: Floats, weight: Floats, room: Room) -> None:
+def run_rounds(
+    tables: Tables, block: Block, moments: Floats, weight: Floats, workspace: Workspace
+) -> None:
     width, last = tables.width, tables.size - 1
     for round in range(len(block.steps)):
         graph, step = block.of_round[round], block.steps[round]
         for entry in range(last):
-            room.factor[entry] = step / weight[entry // tables.dimension]
-        room.factor[last] = step
+            workspace.factor[entry] = step / weight[entry // tables.dimension]
+        workspace.factor[last] = step
         for node in range(len(moments) if tables.rule == CONSENSUS else 0):
-            _mix(tables, block, graph, moments[node], room, moments[node])
-        _take_samples(tables, block, graph, moments, room)
+            _mix(tables, block, graph, moments[node], workspace, moments[node])
+        _take_samples(tables, block, graph, moments, workspace)
         for node in range(len(moments)):
-            moment, half = moments[node], room.halves[node]
+            moment, half = moments[node], workspace.halves[node]
             for row in range(tables.size):
                 for column in range(tables.size):
                     here, mirror = np.uintp(row * width + column), np.uintp(column * width + row)
                     moment[here] = half[here] + half[mirror]
             if tables.rule == PUSH_SA:
-                _mix(tables, block, graph, moment, room, moment)
+                _mix(tables, block, graph, moment, workspace, moment)
         if tables.rule == PUSH_SA:
-            _push_weights(block, graph, weight, room.weight)
+            _push_weights(block, graph, weight, workspace.weight)

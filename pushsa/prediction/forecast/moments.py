@@ -11,7 +11,7 @@ from pushsa.engines.lanes import LANES
 from pushsa.prediction.forecast import moment_kernels
 from pushsa.prediction.forecast.dynamics import Dynamics
 from pushsa.prediction.forecast.errors import Error
-from pushsa.prediction.forecast.moment_kernels import Room, Rows, Tables
+from pushsa.prediction.forecast.moment_kernels import Rows, Tables, Workspace
 from pushsa_agent.arrays import Floats
 from pushsa_agent.protocol.graphs import Graphs
 
@@ -35,7 +35,7 @@ class Recursion:
         area, nodes = tables.size * tables.width, len(dynamics.law(at_start=True))
         self._padded = np.zeros((nodes, tables.size, tables.width))
         sizes = [(nodes, area), *[area] * 3, *[tables.width] * 2, (tables.dimension + 1) ** 2]
-        self._room = Room._make(map(np.zeros, [*sizes, tables.size, dynamics.agents]))
+        self._workspace = Workspace._make(map(np.zeros, [*sizes, tables.size, dynamics.agents]))
 
     def start(self) -> Moments:
         dynamics = self.dynamics
@@ -51,7 +51,7 @@ class Recursion:
         no_samples = np.empty(0, np.int64)
         block = kernels.Block(no_samples, steps, graphs.of_round, graphs.bounds(), *graphs[2:])
         flat = padded.reshape(len(padded), -1)
-        moment_kernels.run_rounds(self._tables, block, flat, weight, self._room)
+        moment_kernels.run_rounds(self._tables, block, flat, weight, self._workspace)
         return Moments(second.copy(), weight)
 
     def error(self, moments: Moments, round: int) -> Error:

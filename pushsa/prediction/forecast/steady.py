@@ -76,7 +76,9 @@ class _Period:
         setting, every = self._setting, self._setting.network.every
         if not setting.pushes or setting.is_doubly_stochastic:
             return np.ones(setting.agents)
-        cycle = mixings(setting.talking.block(self._first // every, self._rounds // every))
+        cycle = mixings(
+            setting.communication_schedule.block(self._first // every, self._rounds // every)
+        )
         matrices = (sparse.csr_array((m.weight, (m.source, m.target))) for m in cycle)
         long_run = LongRun(reduce(lambda product, matrix: product @ matrix, matrices))
         if len(long_run.pins) > 1 or not (law := long_run.law(long_run.pins)).all():

@@ -12,24 +12,24 @@ import numpy as np
 
 from pushsa_agent.arrays import Floats, State
 from pushsa_agent.learning.learner import DivergenceError, Learner, is_sane
+from pushsa_agent.protocol.exchange import Exchange, Rounds, Waiting
 from pushsa_agent.protocol.faults import Faults
 from pushsa_agent.protocol.graphs import Neighbourhood
 from pushsa_agent.protocol.ledger import Ledger
-from pushsa_agent.protocol.links import Links, Rounds, Waiting
 from pushsa_agent.protocol.messages import MAX_LEAD_ROUNDS, Message, Parcel, Receipt
-from pushsa_agent.protocol.ports import Clock, Post
+from pushsa_agent.protocol.ports import Clock, PeerChannel
 
 # After this many deadlines in a row without a word, nobody waits for that neighbour. It outlasts
 # TCP's first few retransmissions, during which racing ahead would only let the agents part.
 QUIET_AFTER_MISSES = 400
 
 
-class LossyLinks(Links):
+class LossyExchange(Exchange):
     def __init__(
         self,
         agent: int,
         learner: Learner,
-        post: Post,
+        channel: PeerChannel,
         clock: Clock,
         epoch: int,
         round: int,
@@ -37,7 +37,7 @@ class LossyLinks(Links):
         deadline_s: float,
         faults: Faults,
     ) -> None:
-        super().__init__(agent, learner, post, clock, epoch, round)
+        super().__init__(agent, learner, channel, clock, epoch, round)
         self._deadline_s = deadline_s
         self._faults = faults
         self._ledger = Ledger()
@@ -84,14 +84,16 @@ class LossyLinks(Links):
         for receiver in around.receivers:
             values = ledger.unconfirmed.get(receiver, b"")
             number = ledger.sent[receiver] if values else 0
-            self.post.send([receiver], Parcel(self.epoch, self.round, number, values))
+            self.channel.send([receiver], Parcel(self.epoch, self.round, number, values))
 
         senders = [sender for sender in around.senders if sender != self.agent]
         yield from self._await(senders, self._last_parcel)
         parts = [kept * holding, *self._take_parcels()]
         self.learner.combine(np.array(parts), np.ones(len(parts)))
         for sender in senders:
-            self.post.send([sender], Receipt(self.epoch, self.round, ledger.taken.get(sender, 0)))
+            self.channel.send(
+                [sender], Receipt(self.epoch, self.round, ledger.taken.get(sender, 0))
+            )
 
         yield from self._await(around.receivers, self._last_receipt)
         for receiver, receipt in self._receipts.pop(self.round, ()):
@@ -115,7 +117,7 @@ class LossyLinks(Links):
             while latest.get(neighbour, -1) < self.round:
                 if self._misses[neighbour] >= QUIET_AFTER_MISSES or self.patience_s() == 0:
                     self._misses[neighbour] += 1
-                    self.post.note_miss(neighbour)
+                    self.channel.note_miss(neighbour)
                     break
                 yield (neighbour,)
         self._give_up_at = math.inf

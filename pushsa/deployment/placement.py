@@ -16,7 +16,7 @@ DATA_MOUNT = "/srv/data"
 
 
 @dataclass(frozen=True)
-class Layout:
+class Placement:
     name: str  # safe as a host name, a job name and a shell word
     agents: int
     address: str  # of the coordinator

@@ -11,7 +11,7 @@ from pushsa_agent.arrays import State
 from pushsa_agent.learning.learner import DivergenceError, Learner, is_sane
 from pushsa_agent.protocol.graphs import Neighbourhood
 from pushsa_agent.protocol.messages import MAX_LEAD_ROUNDS, Message, Share
-from pushsa_agent.protocol.ports import Clock, Post
+from pushsa_agent.protocol.ports import Clock, PeerChannel
 
 # For each round: the neighbours, the sample as the learner has prepared it, and the step.
 Rounds = Iterable[tuple[Neighbourhood, Any, float]]
@@ -19,13 +19,19 @@ Rounds = Iterable[tuple[Neighbourhood, Any, float]]
 Waiting = Iterator[tuple[int, ...]]
 
 
-class Links(ABC):
+class Exchange(ABC):
     def __init__(
-        self, agent: int, learner: Learner, post: Post, clock: Clock, epoch: int, round: int
+        self,
+        agent: int,
+        learner: Learner,
+        channel: PeerChannel,
+        clock: Clock,
+        epoch: int,
+        round: int,
     ) -> None:
         self.agent = agent
         self.learner = learner
-        self.post = post
+        self.channel = channel
         self.clock = clock
         self.epoch = epoch
         self.round = round
@@ -50,13 +56,19 @@ class Links(ABC):
         pass
 
 
-class ReliableLinks(Links):
+class ReliableExchange(Exchange):
     """Waits for each in-neighbour's message of this round, and keeps the early ones."""
 
     def __init__(
-        self, agent: int, learner: Learner, post: Post, clock: Clock, epoch: int, round: int
+        self,
+        agent: int,
+        learner: Learner,
+        channel: PeerChannel,
+        clock: Clock,
+        epoch: int,
+        round: int,
     ) -> None:
-        super().__init__(agent, learner, post, clock, epoch, round)
+        super().__init__(agent, learner, channel, clock, epoch, round)
         self._inbox: dict[tuple[int, int], bytes] = {}  # by round and sender
         self._bytes = learner.state.nbytes
 
@@ -72,16 +84,16 @@ class ReliableLinks(Links):
         )
 
     def run(self, rounds: Rounds) -> Waiting:
-        learner, post, inbox = self.learner, self.post, self._inbox
+        learner, channel, inbox = self.learner, self.channel, self._inbox
         shape = learner.state.shape
         for (senders, weights, receivers, _), sample, step in rounds:
             round = self.round
             inbox[round, self.agent] = own = learner.message(sample, step).tobytes()
-            post.share(receivers, self.epoch, round, own)
+            channel.share(receivers, self.epoch, round, own)
             stacked = bytearray()
             for sender in senders:  # in their order, so that no sum depends on who was quickest
                 while (values := inbox.pop((round, sender), None)) is None:
-                    if heard := post.overhear():
+                    if heard := channel.try_receive():
                         self._keep(heard[0], heard[1], heard[2], heard[3])
                     else:
                         yield (sender,)
