@@ -7,7 +7,7 @@ import pandas as pd
 
 import pushsa
 from benchmarks.timing import heading, row
-from pushsa.analysis.setting import Setting
+from pushsa.analysis.setup import Setup
 from pushsa.inputs.loading import load_experiment
 
 REPLICAS = 1_000
@@ -37,10 +37,8 @@ def coverage_of(result):
 
 def measure(experiment, **overrides):
     experiment = load_experiment(experiment, {"record.max_megabytes": 1, **overrides})
-    result, setting = pushsa.run(experiment, on="simulator"), Setting(experiment)
-    efficient = (
-        np.trace(setting.equation.efficient_covariance(setting.influence)) / experiment.rounds
-    )
+    result, setup = pushsa.run(experiment, on="simulator"), Setup.of(experiment)
+    efficient = np.trace(setup.equation.efficient_covariance(setup.influence)) / experiment.rounds
     mse = ((result.states["estimate"] - result.limit) ** 2).sum(axis=1).mean()
     return Measured(efficient, mse, result.summary["mse"], coverage_of(result))
 

@@ -9,7 +9,7 @@ import pushsa
 from benchmarks.efficiency import coverage_of
 from benchmarks.families import FAMILIES, random_experiment
 from benchmarks.timing import heading, row
-from pushsa.analysis.setting import Setting
+from pushsa.analysis.setup import Setup
 
 PROBLEMS = 60  # of each family
 REPLICAS = 16
@@ -31,8 +31,8 @@ def trial(family, seed, replicas=REPLICAS):
             raise
         asked = int(advice[1])
         result = pushsa.run(experiment, on="simulator", overrides={"rounds": asked})
-    setting = Setting(experiment)
-    variances = setting.equation.efficient_covariance(setting.influence).diagonal()
+    setup = Setup.of(experiment)
+    variances = setup.equation.efficient_covariance(setup.influence).diagonal()
     errors = abs(result.states["estimate"] - result.limit)
     distance = (errors / np.sqrt(variances / result.summary["rounds"])).max()
     return Trial(asked, distance, coverage_of(result))

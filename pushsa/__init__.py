@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pushsa.api.construct import experiment, linear, regression, stream, td
     from pushsa.api.reports import report
-    from pushsa.deployment.serving import run_agent, run_oracle
+    from pushsa.deployment.agents import run_agent
+    from pushsa.deployment.serving import run_oracle
     from pushsa.inputs.schema import Experiment
     from pushsa.prediction.bounds.curve import bounds
     from pushsa.prediction.check import check
@@ -19,12 +20,13 @@ if TYPE_CHECKING:
     from pushsa.sweeps.sweeping import Sweep, sweep
     from pushsa_agent.errors import ClusterError, DivergedError, InputError, PushsaError
     from pushsa_agent.learning.custom import CustomProblem
-    from pushsa_agent.learning.rules import Rule
     from pushsa_agent.learning.stream import Transition
+    from pushsa_agent.learning.users_rule import Rule
 
 _HOMES = {
     "pushsa.api.construct": ("experiment", "linear", "regression", "stream", "td"),
-    "pushsa.deployment.serving": ("run_agent", "run_oracle"),
+    "pushsa.deployment.agents": ("run_agent",),
+    "pushsa.deployment.serving": ("run_oracle",),
     "pushsa_agent.errors": ("ClusterError", "DivergedError", "InputError", "PushsaError"),
     "pushsa.inputs.schema": ("Experiment",),
     "pushsa_agent.learning.custom": ("CustomProblem",),
@@ -36,7 +38,7 @@ _HOMES = {
     "pushsa.prediction.bounds.curve": ("bounds",),
     "pushsa.prediction.check": ("check",),
     "pushsa.prediction.forecast.curve": ("forecast",),
-    "pushsa_agent.learning.rules": ("Rule",),
+    "pushsa_agent.learning.users_rule": ("Rule",),
 }
 
 __all__ = [

@@ -4,6 +4,8 @@ import logging
 
 from rich.console import Console
 
+from pushsa_agent.cli import log_to
+
 output = Console(markup=False, highlight=False, emoji=False)
 errors = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
@@ -15,6 +17,4 @@ class _Handler(logging.Handler):
 
 
 def log_to_terminal() -> None:
-    logger = logging.getLogger("pushsa")
-    logger.setLevel(logging.INFO)
-    logger.handlers, logger.propagate = [_Handler()], False
+    log_to(_Handler())

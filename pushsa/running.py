@@ -101,9 +101,8 @@ def prepare(experiment: Experiment, on: str, skip_checks: bool) -> Plan:
     require_backend(on)
     plan = make_plan(experiment, skip_checks=skip_checks)
     with blaming(experiment.origin):
-        if plan.setting.problem.missing_part:
-            raise InputError(plan.setting.problem.missing_part)
-        plan.records  # noqa: B018 (checks [record])
+        if plan.setup.problem.missing_part:
+            raise InputError(plan.setup.problem.missing_part)
         if on != "simulator":
             sendable(live_code(experiment))
         if on == "processes":
@@ -168,10 +167,10 @@ def _execute(
     plan: Plan, folder: Path, on: str, lock_fd: int, progress: bool, report: bool
 ) -> Outcome:
     writer = folders.writer_for(plan, folder)
-    summary, setting = writer.summary(), plan.setting
-    for note in setting.notes[:_MAX_NOTES]:
+    summary, setup = writer.summary(), plan.setup
+    for note in setup.notes[:_MAX_NOTES]:
         log.info("%s", note)
-    log.info("%s on %s: %s.", counted(setting.agents, "agent"), on, choices(summary))
+    log.info("%s on %s: %s.", counted(setup.agents, "agent"), on, choices(summary))
     with watching(folder, writer.rounds, progress) as on_tick:
         if on == "simulator":
             outcome = simulate(plan, writer, on_tick)
@@ -199,7 +198,7 @@ def conclude(plan: Plan, writer: RunWriter, outcome: Outcome, report: bool) -> O
             # Where the user's code failed first, its traceback must not be lost.
             earlier = f"{outcome.reason}\n" if outcome.reason.startswith(ERROR_IN_CODE) else ""
             return Outcome("failed", f"{earlier}Cannot write the run folder: {error}.")
-    if outcome.status == "finished" and plan.setting.faults:
+    if outcome.status == "finished" and plan.setup.communication.faults:
         with disk.writing():
             writer.update(cut_off=[writer.agent_names[i] for i in cut_off(writer.ledgers())])
     if report:

@@ -15,7 +15,7 @@ from pushsa.analysis.fluctuation import Fluctuation
 from pushsa.analysis.heterogeneity import Disagreement, runs_away, start_lags
 from pushsa.analysis.noise import Noise
 from pushsa.analysis.rounds import burn_in
-from pushsa.analysis.setting import Setting
+from pushsa.analysis.setup import Setup
 from pushsa.inputs.schema import Estimator, Step
 from pushsa.networks import flow
 from pushsa.networks.topology import Cycle
@@ -34,8 +34,8 @@ _ROUNDING = 1e-12
 class DefaultStep:
     """Errors are those of θ's entries in the user's own units."""
 
-    def __init__(self, setting: Setting) -> None:
-        equation = setting.equation
+    def __init__(self, setup: Setup) -> None:
+        equation = setup.equation
         if equation is None or equation.white_model is None:
             raise InputError(
                 "pushsa cannot choose a step, as it has no table of A(x) for this problem. Add a "
@@ -43,38 +43,38 @@ class DefaultStep:
             )
         if equation.white_gain is None:
             raise InputError("A is singular, so there is no default step. Add a [step].")
-        self.setting, self._model = setting, equation.white_model
+        self.setup, self._model = setup, equation.white_model
         self._basis, self._gain = equation.basis, equation.basis @ equation.white_gain
         self._limit = equation.white_gain @ equation.white_offset
-        self._distances = np.linalg.solve(equation.basis, setting.initial.T).T - self._limit
-        self.fluctuation = Fluctuation(self._model, setting.influence)
+        self._distances = np.linalg.solve(equation.basis, setup.initial.T).T - self._limit
+        self.fluctuation = Fluctuation(self._model, setup.influence)
         is_own = self._model.has_private_matrix
-        self._own_matrices = self.fluctuation.own_matrices(setting.agents) if is_own else None
-        self._lags = cache(partial(start_lags, setting, self._own_matrices, _SPEEDS))
+        self._own_matrices = self.fluctuation.own_matrices(setup.agents) if is_own else None
+        self._lags = cache(partial(start_lags, setup, self._own_matrices, _SPEEDS))
 
     @cached_property
     def max_drift_norm(self) -> float:
         """M, at the agent whose step is scaled most."""
-        return self.fluctuation.largest * float(self.setting.scales.max())
+        return self.fluctuation.largest * float(self.setup.scales.max())
 
     def weight_delay(self, rounds: int) -> float:
         """The t₀ that keeps α_t M / y_t at or below 1."""
-        setting = self.setting
-        least = np.maximum(setting.least_push_weights_within(rounds), 1e-100)
-        if isinstance(setting.network.topology, Cycle) or setting.faults:
+        setup = self.setup
+        least = np.maximum(setup.communication.least_push_weights_within(rounds), 1e-100)
+        if isinstance(setup.network.topology, Cycle) or setup.communication.faults:
             return self.max_drift_norm / float(least.min())
-        least = self._first_bounded_weights if setting.weights == "bounded" else least
+        least = self._first_bounded_weights if setup.communication.weights == "bounded" else least
         # A random schedule's rare low weights matter only while the step is still large.
-        waited = setting.network.every * np.arange(len(least))
+        waited = setup.network.every * np.arange(len(least))
         return max(self.max_drift_norm, float((self.max_drift_norm / least - waited).max()))
 
     @cached_property
     def _first_bounded_weights(self) -> Floats:
         """On dense graphs they stay far above their floor."""
-        network = self.setting.network
+        network = self.setup.network
         talks = min(3 * self.max_drift_norm / network.every, _SCANNED_ARCS / network.arcs_per_round)
         return flow.least_push_weights(
-            network, self.setting.communication_schedule, int(talks + 1) * network.every
+            network, self.setup.communication.exchanges, int(talks + 1) * network.every
         )
 
     def delay(self, rounds: int) -> int:
@@ -87,21 +87,21 @@ class DefaultStep:
         """The t₀ at which the network holds agents whose own A would lead them away."""
         if (matrices := self._own_matrices) is None or not isinstance(self._model, DenseModel):
             return 0  # a site's own least squares is stable
-        delay = first = round_up(max(self.weight_delay(self.setting.experiment.rounds), 1))
-        while runs_away(self.setting, matrices, 1 / delay):
+        delay = first = round_up(max(self.weight_delay(self.setup.experiment.rounds), 1))
+        while runs_away(self.setup, matrices, 1 / delay):
             delay = round_up(2 * delay)
         return 0 if delay == first else 2 * delay
 
     @cached_property
     def noise(self) -> Noise:
         """Of the drift at θ*."""
-        return Noise.of_drift(self._model, self.setting.influence, self._limit, self._gain)
+        return Noise.of_drift(self._model, self.setup.influence, self._limit, self._gain)
 
     def _noise_at(self, distance: Floats) -> Noise:
         """What an error of θ adds to that, as A(x) strays from its mean."""
         terms = self._model.terms
         unpaid = replace(self._model, terms=terms._replace(offsets=0 * terms.offsets[:1]))
-        return Noise.of_drift(unpaid, self.setting.influence, distance, self._gain)
+        return Noise.of_drift(unpaid, self.setup.influence, distance, self._gain)
 
     @cached_property
     def _start_noise(self) -> Noise:
@@ -139,7 +139,7 @@ class DefaultStep:
         """
         memory = self.fluctuation.memory
         if self._own_matrices is not None and isinstance(self._model, DenseModel):
-            memory *= math.sqrt(self.setting.agents)  # each own A strays more than the mean
+            memory *= math.sqrt(self.setup.agents)  # each own A strays more than the mean
         growth: Floats = np.exp(memory * speed**2.5 * (1 / offset - 1 / (at + offset)))
         return growth
 
@@ -168,7 +168,7 @@ class DefaultStep:
 
     @cached_property
     def _disagreement(self) -> Floats:
-        return Disagreement.of(self.setting, _DISAGREEMENT_ROUNDS).mean_square
+        return Disagreement.of(self.setup, _DISAGREEMENT_ROUNDS).mean_square
 
     def _best_speed(self, rounds: int, disagreement: Floats) -> float:
         least, apart = self.least_error(rounds), disagreement / rounds**2
@@ -184,9 +184,9 @@ class DefaultStep:
         return next(c for c in _SPEEDS if errors[c] <= _AS_GOOD * min(errors.values()))
 
     def speed(self, rounds: int) -> float:
-        if self.setting.is_private:
+        if self.setup.is_private:
             return 2  # the start may be far off, and this costs a third more variance if it is not
-        if self.setting.disconnected_agents or self.delay(rounds) > rounds:
+        if self.setup.communication.disconnected_agents or self.delay(rounds) > rounds:
             return 1  # such a run is refused
         # Disagreement only speaks for a smaller c, so it is often not worth working out.
         if self._best_speed(rounds, np.zeros(1)) == 1:
@@ -202,7 +202,7 @@ class DefaultStep:
             offset=speed * self.delay(rounds),
             gain="newton",
             # The averaged estimate would bypass a user's rule, whose own answer is the point.
-            estimator=average if self.setting.has_builtin_rule else "last",
+            estimator=average if self.setup.algorithm.has_linear_limit else "last",
         )
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pushsa.analysis.setting import Setting
+from pushsa.analysis.setup import Setup
 from pushsa.networks.schedules import each_mixing
 from pushsa_agent.arrays import Floats
 
@@ -17,18 +17,18 @@ _LOOKS = 17  # rounds at which the agents' spread is taken
 
 
 def _errors(
-    setting: Setting, start: Floats, move: Callable[[int, Floats], Floats], rounds: int
+    setup: Setup, start: Floats, move: Callable[[int, Floats], Floats], rounds: int
 ) -> Iterator[Floats]:
     """After each round in which agents add `move(round, errors)`, and mix. Agents are axis 0."""
-    state, errors, weight = start, start, np.ones(setting.agents)
-    for round, mixing in enumerate(each_mixing(setting.schedule(), rounds)):
+    state, errors, weight = start, start, np.ones(setup.agents)
+    for round, mixing in enumerate(each_mixing(setup.communication.schedule(), rounds)):
         state, weight = mixing.mix(state + move(round, errors)), mixing.forward(weight)
         yield (errors := (state.T / np.maximum(weight, 1e-100)).T)
 
 
-def _affordable(setting: Setting, rounds: float, work_an_arc: int) -> int:
-    work = work_an_arc + _BOUNDING_WORK * (setting.weights == "bounded")
-    return max(2, int(min(rounds, _WORK / (setting.network.arcs_per_round * work))))
+def _affordable(setup: Setup, rounds: float, work_an_arc: int) -> int:
+    work = work_an_arc + _BOUNDING_WORK * (setup.communication.weights == "bounded")
+    return max(2, int(min(rounds, _WORK / (setup.network.arcs_per_round * work))))
 
 
 class Disagreement(NamedTuple):
@@ -38,35 +38,35 @@ class Disagreement(NamedTuple):
     bias: Floats  # of an average that is not centred, where the agents' own A differ
 
     @classmethod
-    def of(cls, setting: Setting, most_rounds: int) -> "Disagreement":
-        equation = setting.equation
+    def of(cls, setup: Setup, most_rounds: int) -> "Disagreement":
+        equation = setup.equation
         assert equation and equation.white_model and equation.white_gain is not None
         gain, basis = equation.white_gain, equation.basis
-        matrices, offsets = equation.white_model.own_means(setting.agents)
+        matrices, offsets = equation.white_model.own_means(setup.agents)
         matrices, limit = gain @ matrices, gain @ equation.white_offset
-        pulls = setting.scales[:, None] * (matrices @ limit + offsets @ gain.T)
-        rounds = _affordable(setting, most_rounds, len(limit))
+        pulls = setup.scales[:, None] * (matrices @ limit + offsets @ gain.T)
+        rounds = _affordable(setup, most_rounds, len(limit))
         mean, spreads, late = np.zeros_like(pulls), [], rounds - rounds // 2
-        for round, errors in enumerate(_errors(setting, mean * 0, lambda *_: pulls, rounds)):
+        for round, errors in enumerate(_errors(setup, mean * 0, lambda *_: pulls, rounds)):
             if round >= rounds // 2:
                 mean += errors / late
                 if round % (1 + late // _LOOKS) == 0:
                     spreads.append((errors @ basis.T).var(axis=0))
         terms = mean + (matrices @ mean[..., None])[..., 0]
-        return cls(np.mean(spreads, axis=0), basis @ (setting.influence @ terms))
+        return cls(np.mean(spreads, axis=0), basis @ (setup.influence @ terms))
 
 
-def runs_away(setting: Setting, matrices: Floats, step: float) -> bool:
+def runs_away(setup: Setup, matrices: Floats, step: float) -> bool:
     """Whether an error grows under this constant step. `matrices` has each agent's mean G A."""
-    shape, moves = (*matrices.shape[:2], 1), step * setting.scales[:, None, None] * matrices
-    rounds = _affordable(setting, min(_RELAXATIONS / step, _MAX_ROUNDS), matrices[0].size)
+    shape, moves = (*matrices.shape[:2], 1), step * setup.scales[:, None, None] * matrices
+    rounds = _affordable(setup, min(_RELAXATIONS / step, _MAX_ROUNDS), matrices[0].size)
     start = np.cos(np.arange(math.prod(shape)) ** 2).reshape(shape)
-    path = _errors(setting, start, lambda _, errors: moves @ errors, rounds)
+    path = _errors(setup, start, lambda _, errors: moves @ errors, rounds)
     return any(not abs(errors).max() < _MAX_GROWTH for errors in path)
 
 
 def start_lags(
-    setting: Setting, matrices: Floats | None, speeds: Sequence[float], delay: int
+    setup: Setup, matrices: Floats | None, speeds: Sequence[float], delay: int
 ) -> dict[float, float]:
     """For each c, how much more of the start's square is left than one learner would leave.
 
@@ -74,13 +74,13 @@ def start_lags(
     """
     most_rounds = _LAG_ROUNDS if matrices is None else min(_OWN_LAG_DELAYS * delay, _MAX_ROUNDS)
     if matrices is None:
-        if not setting.pushes or setting.is_doubly_stochastic:
+        if not setup.communication.pushes or setup.communication.is_doubly_stochastic:
             return dict.fromkeys(speeds, 1.0)
         matrices = -np.ones((1, 1, 1))
-    c, moves = np.array(speeds), setting.scales[:, None, None] * matrices
-    rounds = _affordable(setting, max(_LAG_ROUNDS, most_rounds), len(c) * matrices[0].size)
+    c, moves = np.array(speeds), setup.scales[:, None, None] * matrices
+    rounds = _affordable(setup, max(_LAG_ROUNDS, most_rounds), len(c) * matrices[0].size)
     start = np.ones((*moves.shape[:2], len(c)))
-    for errors in _errors(setting, start, lambda t, e: c / (t + c * delay) * (moves @ e), rounds):
+    for errors in _errors(setup, start, lambda t, e: c / (t + c * delay) * (moves @ e), rounds):
         left = (errors**2).mean(axis=(0, 1))
     lags = np.clip(left * (1 + rounds / (c * delay)) ** (2 * c), 1, 1e30)
     return dict(zip(speeds, lags.tolist(), strict=True))

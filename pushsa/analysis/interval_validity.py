@@ -5,31 +5,29 @@ import numpy as np
 from pushsa.analysis.heterogeneity import Disagreement
 from pushsa.analysis.rounds import burn_in
 from pushsa.analysis.run_length import RunLength
-from pushsa.analysis.setting import Setting
+from pushsa.analysis.setup import Setup
 from pushsa.inputs.schema import Step
 from pushsa.problems.problem import FiniteProblem
 from pushsa_agent.arrays import Floats
-from pushsa_agent.learning.algorithms import Steps
+from pushsa_agent.learning.steps import Steps
 
 # The slowest direction must forget its past this many times over in the rounds averaged.
 _MIN_RELAXATIONS = 20
 _MAX_ROUNDING, _MAX_BIAS, _MAX_REPLAY_ERROR = 0.1, 0.5, 5.0  # standard errors
 
 
-def interval_caveat(
-    setting: Setting, step: Step, gain: Floats | None, length: RunLength | None
-) -> str:
+def interval_caveat(setup: Setup, step: Step, gain: Floats | None, length: RunLength | None) -> str:
     """Why this run gets no interval; empty if it gets one."""
-    rounds, model = setting.experiment.rounds, setting.model
-    if not setting.has_builtin_rule:
+    rounds, model = setup.experiment.rounds, setup.model
+    if not setup.algorithm.has_linear_limit:
         return "nothing is known of how this rule's error spreads"
     if step.estimator == "last":
         return 'it needs estimator = "average"'
     if not 0.5 < step.power <= 1:
         return "it needs a step whose power is above 0.5, and at most 1"
-    if setting.disconnected_agents:
+    if setup.communication.disconnected_agents:
         return "the network is not strongly connected"
-    if setting.equation is None or setting.equation.solution is None:
+    if setup.equation is None or setup.equation.solution is None:
         return "without the mean A, nothing shows that the run has settled"
     if model is None or length is None:
         return "without a table of A(x), nothing shows that the run has settled"
@@ -38,25 +36,25 @@ def interval_caveat(
     if shortfall := length.for_interval(rounds):
         advice = length.advice(shortfall)
         return f"{shortfall.reason}. To get one, {advice}" if advice else shortfall.reason
-    if not _settles(setting, step, gain, length.default.delay(rounds)):
+    if not _settles(setup, step, gain, length.default.delay(rounds)):
         return "this step settles too slowly"
-    return "" if setting.is_private else _bias(setting, step, length)
+    return "" if setup.is_private else _bias(setup, step, length)
 
 
-def _settles(setting: Setting, step: Step, gain: Floats | None, delay: int) -> bool:
-    assert setting.equation
-    rounds, steps = setting.experiment.rounds, Steps(step.size, step.power, step.offset)
+def _settles(setup: Setup, step: Step, gain: Floats | None, delay: int) -> bool:
+    assert setup.equation
+    rounds, steps = setup.experiment.rounds, Steps(step.size, step.power, step.offset)
     grid = np.geomspace(rounds / 10, rounds, 50)
     distance = float(np.trapezoid(steps.at(grid), grid))
     if step.gain_kind == "newton":
         # The correction removes the slow decay. What is left must be small: the start, and α κ.
         late = float(steps(rounds // 10, 1)[0])
         return distance >= 1.8 and late * delay <= 1
-    return distance * setting.equation.margin(gain) >= _MIN_RELAXATIONS
+    return distance * setup.equation.margin(gain) >= _MIN_RELAXATIONS
 
 
-def _bias(setting: Setting, step: Step, length: RunLength) -> str:
-    problem, equation, rounds = setting.problem, setting.equation, setting.experiment.rounds
+def _bias(setup: Setup, step: Step, length: RunLength) -> str:
+    problem, equation, rounds = setup.problem, setup.equation, setup.experiment.rounds
     assert isinstance(problem, FiniteProblem) and equation
     model, gain = equation.white_model, equation.white_gain
     assert model and gain is not None
@@ -69,13 +67,13 @@ def _bias(setting: Setting, step: Step, length: RunLength) -> str:
         )
     if problem.replay is not None:
         shares = np.bincount(problem.replay[first:rounds], minlength=len(model.chain.law))
-        drift = shares @ model.drifts(setting.influence, limit) / (rounds - first)
+        drift = shares @ model.drifts(setup.influence, limit) / (rounds - first)
         if (abs(equation.basis @ gain @ drift) > _MAX_REPLAY_ERROR * error).any():
             return "the replayed states do not come as often as `P` says"
     if model.has_private_matrix and step.estimator != "centred":
         mean_step = np.log(10) / (rounds - first)  # of 1 / t
-        bias = Disagreement.of(setting, min(rounds // 4, 10_000)).bias * mean_step
-        if setting.faults or np.linalg.norm(bias) > _MAX_BIAS * np.linalg.norm(error):
+        bias = Disagreement.of(setup, min(rounds // 4, 10_000)).bias * mean_step
+        if setup.communication.faults or np.linalg.norm(bias) > _MAX_BIAS * np.linalg.norm(error):
             return (
                 "the agents' own A differ, so their disagreement biases this estimate. To get one, "
                 'use gain = "newton" and estimator = "centred"'

@@ -6,37 +6,36 @@ import numpy as np
 
 from pushsa.analysis.default_step import DefaultStep
 from pushsa.analysis.run_length import RunLength
-from pushsa.analysis.setting import Setting
-from pushsa.inputs.schema import TD
+from pushsa.analysis.setup import Setup
+from pushsa.analysis.step_gains import step_gains
 from pushsa.networks import flow
 from pushsa.networks.schedules import CyclicSchedule
 from pushsa_agent.errors import listing
 
 
-def disconnection(setting: Setting) -> str:
-    if not setting.disconnected_agents:
+def disconnection(setup: Setup) -> str:
+    if not (outside := setup.communication.disconnected_agents):
         return ""
     cure = "Add links"
-    if not setting.network.disconnected_agents():
+    if not setup.network.disconnected_agents():
         cure = "Add links that deliver, or take arcs out of `faults.dead_arcs`"
-    elif isinstance(setting.experiment.problem, TD) and setting.experiment.problem.environment:
+    elif getattr(setup.experiment.problem, "environment", None):
         cure += ', or set component = "largest" under [network] and leave `agents` out'
     else:
         cure += ', or set component = "largest" under [network] and drop them from the problem'
     return (
         f"The network is not strongly connected, so the agents cannot agree: "
-        f"{listing(setting.disconnected_agents)} cannot both reach and be reached by the rest. "
-        f"{cure}."
+        f"{listing(outside)} cannot both reach and be reached by the rest. {cure}."
     )
 
 
-def instability(setting: Setting) -> str:
-    equation, step = setting.equation, setting.experiment.step
+def instability(setup: Setup) -> str:
+    equation, step = setup.equation, setup.experiment.step
     if equation is None:
         return ""
     if equation.solution is None:
-        names = listing(setting.problem.names[entry] for entry in equation.dependent_entries())
-        if setting.experiment.problem.kind == "regression":
+        names = listing(setup.problem.names[entry] for entry in equation.dependent_entries())
+        if setup.experiment.problem.kind == "regression":
             return (
                 f"A is singular, so not Hurwitz: the columns {names} repeat or depend on each "
                 "other, to within rounding, and least squares has no one answer. Drop columns "
@@ -49,7 +48,7 @@ def instability(setting: Setting) -> str:
             "features, and states that the chain keeps visiting."
         )
     gain_kind = step.gain_kind if step else "none"
-    gain = setting.gains(step)[0] if step and gain_kind == "given" else None
+    gain = step_gains(setup, step)[0] if step and gain_kind == "given" else None
     if gain_kind == "newton" or equation.is_hurwitz(gain):
         return ""
     return (
@@ -59,20 +58,17 @@ def instability(setting: Setting) -> str:
     )
 
 
-def resonance(setting: Setting) -> str:
+def resonance(setup: Setup) -> str:
     """A periodic chain in step with a periodic influence: some samples always count for more."""
-    communication_schedule, model = setting.communication_schedule, setting.model
-    if (
-        setting.pushes
-        or setting.disconnected_agents
-        or not model
-        or not isinstance(communication_schedule, CyclicSchedule)
-    ):
+    communication, model = setup.communication, setup.model
+    if communication.pushes or communication.disconnected_agents or not model:
         return ""
-    period = len(communication_schedule.period.of_round) * setting.network.every
-    if math.gcd(period, model.chain.period) == 1 or setting.is_doubly_stochastic:
+    if not isinstance(cycle := communication.exchanges, CyclicSchedule):
         return ""
-    if np.ptp(list(flow.influences(communication_schedule, setting.agents)), axis=0).max() < 1e-9:
+    period = len(cycle.period.of_round) * setup.network.every
+    if math.gcd(period, model.chain.period) == 1 or communication.is_doubly_stochastic:
+        return ""
+    if np.ptp(list(flow.influences(cycle, setup.agents)), axis=0).max() < 1e-9:
         return ""
     return (
         f"The chain (period {model.chain.period}) and the agents' influence (period {period}) move "
@@ -82,7 +78,7 @@ def resonance(setting: Setting) -> str:
 
 
 def too_few_rounds(length: RunLength) -> str:
-    rounds = length.default.setting.experiment.rounds
+    rounds = length.default.setup.experiment.rounds
     if not (shortfall := length.for_estimate(rounds)):
         return ""
     advice = ", or ".join(filter(None, [length.advice(shortfall), "give a [step]"]))
@@ -92,9 +88,9 @@ def too_few_rounds(length: RunLength) -> str:
     )
 
 
-def objections(setting: Setting) -> list[str]:
+def objections(setup: Setup) -> list[str]:
     """Every reason to refuse the run."""
-    found = [text for check in (disconnection, instability, resonance) if (text := check(setting))]
-    if found or setting.experiment.step:
+    found = [text for check in (disconnection, instability, resonance) if (text := check(setup))]
+    if found or setup.experiment.step:
         return found
-    return [text] if (text := too_few_rounds(RunLength(DefaultStep(setting)))) else []
+    return [text] if (text := too_few_rounds(RunLength(DefaultStep(setup)))) else []

@@ -32,16 +32,16 @@ class Shortfall(NamedTuple):
 
 class RunLength:
     def __init__(self, default: DefaultStep) -> None:
-        self.default, self._setting = default, default.setting
-        assert isinstance(self._setting.problem, FiniteProblem)
-        self._problem, self._chain = self._setting.problem, self._setting.problem.model.chain
+        self.default, self._setup = default, default.setup
+        assert isinstance(self._setup.problem, FiniteProblem)
+        self._problem, self._chain = self._setup.problem, self._setup.problem.model.chain
         self._felt = cache(self._noise_within)
 
     def for_estimate(self, rounds: int) -> Shortfall | None:
         """Why so many rounds of the default step may end far from θ*, if they may."""
         if found := self._unsettled(rounds):
             return found
-        if self._setting.is_private:
+        if self._setup.is_private:
             return None
         negligible = self._negligible
         if found := self._excess(rounds, _MAX_EXCESS, _NEGLIGIBLE):
@@ -64,7 +64,7 @@ class RunLength:
             return None
         count, rounding = rounds - burn_in(rounds), _ROUNDING * self.default.size
         floor = _MEMORY_IN_INTERVAL * count * self._noise.sample_variance
-        if self._setting.is_private:
+        if self._setup.is_private:
             return self._slow(rounds, _MEMORY_IN_INTERVAL, floor)
         floor = np.maximum(floor, (count * rounding) ** 2)
         return self._slow(rounds, _MEMORY_IN_INTERVAL, floor) or self._rare(
@@ -79,7 +79,7 @@ class RunLength:
             excess = self._excess(rounds, _SMALL_EXCESS, _NEGLIGIBLE / 100)
             return bool(excess or self.for_interval(rounds))
 
-        low = self._setting.experiment.rounds
+        low = self._setup.experiment.rounds
         high = round_up(max(1.1 * low, _SETTLING * self.default.delay(low + 1)))
         while high <= limits.ROUNDS and is_short(high):
             low, high = high, round_up(3 * high)
@@ -92,16 +92,16 @@ class RunLength:
 
     @cached_property
     def _noise(self) -> Noise:
-        return Noise.slowest(self._chain) if self._setting.is_private else self.default.noise
+        return Noise.slowest(self._chain) if self._setup.is_private else self.default.noise
 
     @cached_property
     def _negligible(self) -> Floats:
-        assert self._setting.equation and self._setting.equation.solution is not None
-        return _NEGLIGIBLE * abs(self._setting.equation.solution) + _ROUNDING * self.default.size
+        assert self._setup.equation and self._setup.equation.solution is not None
+        return _NEGLIGIBLE * abs(self._setup.equation.solution) + _ROUNDING * self.default.size
 
     def _excess(self, rounds: int, tolerated: float, negligible: float) -> Shortfall | None:
         default = self.default
-        if self._setting.is_private:
+        if self._setup.is_private:
             return None
         start, feedback = default.excess_error(default.speed(rounds), rounds)
         limit = tolerated * default.least_error(rounds) + (negligible * default.size) ** 2
@@ -114,14 +114,14 @@ class RunLength:
         return Shortfall("θ starts very far from θ*, next to the noise", cure * bool(is_enough))
 
     def _unsettled(self, rounds: int) -> Shortfall | None:
-        default, setting = self.default, self._setting
+        default, setup = self.default, self._setup
         if rounds >= _SETTLING * default.delay(rounds):
             return None
         if default.network_delay == default.delay(rounds):
             return Shortfall("some agent's own A is unstable, and this network is slow to hold it")
         if (memory := default.fluctuation.memory) > default.weight_delay(rounds):
             return self._slow_chain(f"A(x) strays from its mean for long (κ = {memory:.3g})")
-        if (least := setting.least_push_weights.min()) < 0.1:
+        if (least := setup.communication.least_push_weights.min()) < 0.1:
             # The default weights keep y at 0.25 or more.
             is_enough = rounds >= _SETTLING * round_up(max(4 * default.max_drift_norm, memory, 1))
             return Shortfall(
@@ -149,7 +149,7 @@ class RunLength:
         return self._slow_chain("the chain is slow to forget where it has been")
 
     def _slow_chain(self, reason: str) -> Shortfall:
-        if self._chain.is_fixed and self._setting.experiment.problem.kind == "regression":
+        if self._chain.is_fixed and self._setup.experiment.problem.kind == "regression":
             return Shortfall("in their order, the rows have a trend", 'use order = "random"')
         return Shortfall(reason)
 

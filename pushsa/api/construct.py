@@ -12,8 +12,8 @@ from pushsa.inputs.loading import load_experiment
 from pushsa.inputs.schema import Experiment
 from pushsa_agent.errors import InputError
 from pushsa_agent.learning.custom import CustomProblem
-from pushsa_agent.learning.rules import Rule
 from pushsa_agent.learning.stream import Reward, Transition
+from pushsa_agent.learning.users_rule import Rule
 
 Keys = dict[str, Any]
 

@@ -1,17 +1,13 @@
 """The command line. Each command imports what it needs when it runs, so --help is quick."""
 
-import functools
-import sys
-from collections.abc import Callable
 from importlib.metadata import version
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from pushsa.cli import checking, deploying, predicting, runs, studies
-from pushsa_agent.errors import PushsaError
+from pushsa_agent.cli import with_exit_codes
 
-INTERRUPTED = 130
 _PANELS = (
     ("Run", runs),
     ("Study", studies),
@@ -53,26 +49,11 @@ def _before_any_command(
     log_to_terminal()
 
 
-def _with_exit_codes(command: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(command)
-    def guarded(*args: Any, **kwargs: Any) -> None:
-        try:
-            command(*args, **kwargs)
-        except PushsaError as error:
-            print(f"pushsa: {error}", file=sys.stderr)
-            raise typer.Exit(error.exit_code) from None
-        except KeyboardInterrupt as interrupt:
-            print(f"pushsa: {str(interrupt) or 'Interrupted.'}", file=sys.stderr)
-            raise typer.Exit(INTERRUPTED) from None
-
-    return guarded
-
-
 for _panel, _module in _PANELS:
     for _command in _module.commands.registered_commands:
         assert _command.callback
         app.command(epilog=_command.epilog, rich_help_panel=_panel)(
-            _with_exit_codes(_command.callback)
+            with_exit_codes(_command.callback)
         )
 
 

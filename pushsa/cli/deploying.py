@@ -7,9 +7,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pushsa.cli.options import ExperimentArgument, JsonOption, OverrideArguments, SkipChecksOption
+from pushsa_agent.cli import (
+    AdvertiseOption,
+    CoordinatorOption,
+    DataOption,
+    ListenOption,
+    ProcessArgument,
+)
 
 if TYPE_CHECKING:
-    from pushsa.deployment.node import Node
+    from pushsa_agent.site.node import Node
 
 commands = typer.Typer()
 
@@ -21,32 +28,8 @@ class Engine(StrEnum):
     slurm = "slurm"
 
 
-ProcessArgument = Annotated[
-    Path, typer.Argument(metavar="FILE", help="This process's file, from `pushsa deploy`.")
-]
 ResultsOption = Annotated[
     Path, typer.Option(metavar="DIR", help="The run folder. An unfinished run in it is resumed.")
-]
-CoordinatorOption = Annotated[
-    str | None,
-    typer.Option(
-        "--coordinator",
-        metavar="HOST:PORT",
-        help="Where the coordinator is.",
-        show_default="as deployed",
-    ),
-]
-ListenOption = Annotated[
-    str | None,
-    typer.Option(metavar="HOST:PORT", help="Where to listen. Either half may be left out."),
-]
-AdvertiseOption = Annotated[
-    str | None,
-    typer.Option(
-        metavar="HOST:PORT",
-        help="Where the others reach this process. Either half may be left out.",
-        show_default="its address on the route to the coordinator",
-    ),
 ]
 
 
@@ -88,9 +71,7 @@ def deploy(
     if as_json:
         processes = [f"{slug(member)}.toml" for member in placement.members]
         files = {"folder": str(out), "processes": processes, "next_steps": next_steps}
-        print_json(
-            files | {"address": placement.address, "agent_names": plan.setting.network.names}
-        )
+        print_json(files | {"address": placement.address, "agent_names": plan.setup.network.names})
         return
     show(f"Wrote the files of {len(placement.members):,} processes to {out}.", "bold")
     for line in next_steps:
@@ -102,8 +83,8 @@ def coordinator(
     file: ProcessArgument, address: CoordinatorOption = None, listen: ListenOption = None
 ) -> None:
     """Run a deployment's coordinator, which publishes the schedule and leads recoveries."""
-    from pushsa.deployment.node import Node, raise_unless_finished
     from pushsa.deployment.serving import serve_coordinator
+    from pushsa_agent.site.node import Node, raise_unless_finished
 
     node = Node.read(file, "coordinator", coordinator=address, listen=listen)
     raise_unless_finished(serve_coordinator(node))
@@ -132,7 +113,7 @@ def collector(
     as_json: JsonOption = False,
 ) -> None:
     """Run a deployment's collector, which keeps the checkpoints and writes the results."""
-    from pushsa.deployment.node import Node
+    from pushsa_agent.site.node import Node
 
     node = Node.read(file, "collector", coordinator=address, listen=listen, advertise=advertise)
     _collect(node, out, as_json)
@@ -141,16 +122,13 @@ def collector(
 @commands.command(epilog="Example: pushsa agent cluster/agent-0.toml --data mine.csv")
 def agent(
     file: ProcessArgument,
-    data: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Its private targets or rewards, which stay here."),
-    ] = None,
+    data: DataOption = None,
     address: CoordinatorOption = None,
     listen: ListenOption = None,
     advertise: AdvertiseOption = None,
 ) -> None:
     """Run one agent of a deployment."""
-    from pushsa.deployment.serving import run_agent
+    from pushsa.deployment.agents import run_agent
 
     run_agent(file, data=data, coordinator=address, listen=listen, advertise=advertise)
 
@@ -166,18 +144,23 @@ def rank(
 
     Ranks 0, 1 and 2 are the coordinator, the oracle and the collector. The agents follow.
     """
-    from pushsa.deployment import serving
-    from pushsa.deployment.node import Node, raise_unless_finished
+    from pushsa.deployment.agents import replan
     from pushsa.deployment.ranks import member_of_rank
-    from pushsa_agent.protocol.members import COLLECTOR, COORDINATOR, ORACLE, role_of, slug
+    from pushsa_agent.protocol.members import COLLECTOR, ORACLE, role_of, slug
+    from pushsa_agent.site.agent import serve_agent
+    from pushsa_agent.site.node import Node, raise_unless_finished
 
     member = member_of_rank(folder)
     node = Node.read(folder / f"{slug(member)}.toml", role_of(member), coordinator=address)
     if member == COLLECTOR:
         _collect(node, out, as_json)
         return
-    services = {COORDINATOR: serving.serve_coordinator, ORACLE: serving.serve_oracle}
-    outcome = services.get(member, serving.serve_agent)(node)
+    if member >= 0:
+        outcome = serve_agent(node, replan=replan)
+    else:
+        from pushsa.deployment.serving import serve_coordinator, serve_oracle
+
+        outcome = serve_oracle(node) if member == ORACLE else serve_coordinator(node)
     # mpirun kills every rank when one fails, so the collector alone exits with the run's code.
     if outcome.status == "refused":
         raise_unless_finished(outcome)
@@ -186,8 +169,8 @@ def rank(
 def _collect(node: "Node", out: Path, as_json: bool) -> None:
     from pushsa.cli.printing import print_run
     from pushsa.deployment.collecting import serve_collector
-    from pushsa.deployment.node import raise_unless_finished
     from pushsa.storage.summary import read_summary
+    from pushsa_agent.site.node import raise_unless_finished
 
     outcome = serve_collector(node, out)
     print_run(read_summary(out), out, as_json)

@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from pushsa.deployment.node import Node
-from pushsa.deployment.public import Public
+from pushsa.deployment.public import read_public
+from pushsa.planning.plan import Plan
 from pushsa.running import conclude
 from pushsa.storage import disk
 from pushsa.storage import folder as folders
@@ -17,6 +17,9 @@ from pushsa.storage.summary import read_summary
 from pushsa.storage.wording import choices, counted
 from pushsa_agent.errors import ClusterError, InputError
 from pushsa_agent.protocol.messages import Outcome
+from pushsa_agent.site.manifest import Manifest
+from pushsa_agent.site.node import Node
+from pushsa_agent.transport.sockets import ClusterConfig
 from pushsa_coordinator.services.collector import Collector
 
 log = logging.getLogger("pushsa")
@@ -33,45 +36,45 @@ def serve_collector(node: Node, folder: Path) -> Outcome:
 
 
 def _serve(node: Node, folder: Path) -> Outcome:
-    plan = node.public.plan
+    public = read_public(node.public, node.manifest)
+    plan, cluster = public.plan, public.cluster
     if not (folder / "summary.json").exists():
         folders.claim_folder(folder, "")
     with disk.locked(folder):
-        _open_folder(node.public, folder)
+        _open_folder(plan, node.manifest, folder)
         writer = folders.writer_for(plan, folder)
-        log.info("%s: %s.", counted(plan.setting.agents, "agent"), choices(writer.summary()))
+        log.info("%s: %s.", counted(plan.setup.agents, "agent"), choices(writer.summary()))
         if writer.is_finished():
             log.info("This run is finished already. Telling any process that waits for it.")
-            node = _impatient(node)
+            cluster = _impatient(cluster)
         with watching(folder, writer.rounds, show=True) as on_tick:
             try:
-                outcome = node.serve(partial(Collector, store=writer), on_tick)
+                outcome = node.serve(cluster, partial(Collector, store=writer), on_tick)
             except ClusterError as error:
                 outcome = Outcome("failed", str(error))
         return conclude(plan, writer, outcome, report=True)
 
 
 @disk.writing(disk.TRY_AGAIN)
-def _open_folder(public: Public, folder: Path) -> None:
-    plan = public.plan
+def _open_folder(plan: Plan, manifest: Manifest, folder: Path) -> None:
     if (folder / "summary.json").exists():
-        _require_same_run(public, folder)
+        _require_same_run(plan, manifest, folder)
         folders.amend(plan, folder, _ON)
     else:
         folders.begin(plan, folder, _ON)
-        disk.write_json(folder / "summary.json", read_summary(folder) | {"name": public.name})
+        disk.write_json(folder / "summary.json", read_summary(folder) | {"name": manifest.name})
     # The results must stand alone, as the deployment may be one that only a container sees.
     save_experiment(plan.experiment, folder, copy_inputs=True)
 
 
-def _require_same_run(public: Public, folder: Path) -> None:
-    experiment = public.plan.experiment
+def _require_same_run(plan: Plan, manifest: Manifest, folder: Path) -> None:
+    experiment = plan.experiment
     folders.require_same_inputs(folder, experiment)
     done = checked_round(folder, read_summary(folder))
     if experiment.rounds < done:
         raise InputError(f"`rounds` cannot be less than the {done:,} already run.", folder)
     digests = read_summary(folder)["private_data"]
-    if not all(digest.startswith(public.keys[int(agent)]) for agent, digest in digests.items()):
+    if not all(digest.startswith(manifest.keys[int(agent)]) for agent, digest in digests.items()):
         raise InputError(
             "this run began under other keys, so its private data cannot be recognised. Use the "
             "deployment that it began with, or another --out.",
@@ -79,8 +82,8 @@ def _require_same_run(public: Public, folder: Path) -> None:
         )
 
 
-def _impatient(node: Node) -> Node:
+def _impatient(cluster: ClusterConfig) -> ClusterConfig:
     """With nothing left to run, there may be no coordinator to wait for."""
-    cluster, timing = node.public.cluster, node.public.cluster.timing
+    timing = cluster.timing
     timing = timing._replace(join_timeout_s=min(timing.join_timeout_s, 3 * timing.liveness_s))
-    return replace(node, public=replace(node.public, cluster=replace(cluster, timing=timing)))
+    return replace(cluster, timing=timing)

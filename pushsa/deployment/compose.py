@@ -7,8 +7,8 @@ from typing import Any
 
 from pushsa.deployment.containers import BUILD, arguments, as_yaml, process_path
 from pushsa.deployment.placement import CLUSTER_MOUNT, DATA_MOUNT, RESULTS_MOUNT, Placement
-from pushsa.deployment.public import PUBLIC
 from pushsa_agent.protocol.members import COLLECTOR, slug
+from pushsa_agent.site.manifest import PUBLIC
 
 
 def write(placement: Placement, folder: Path) -> list[str]:

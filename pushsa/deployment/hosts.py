@@ -16,4 +16,5 @@ def write(placement: Placement, folder: Path) -> list[str]:
         "  pushsa oracle oracle.toml",
         "  pushsa collector collector.toml --out results",
         f"  pushsa agent agent-0.toml                # and so on, to agent-{placement.agents - 1}",
+        "A host with only the light package runs pushsa-agent in place of pushsa agent.",
     ]

@@ -12,13 +12,14 @@ from typing import Any
 from pushsa.deployment.containers import BUILD, arguments, as_yaml, process_path
 from pushsa.deployment.placement import CLUSTER_MOUNT, DATA_MOUNT, RESULTS_MOUNT, Placement
 from pushsa.deployment.process_file import write_secret
-from pushsa.deployment.public import PUBLIC
 from pushsa_agent.errors import DivergedError, InputError
 from pushsa_agent.protocol.members import COLLECTOR, COORDINATOR, ORACLE, SERVICES, slug
+from pushsa_agent.site.manifest import PUBLIC
 
 Object = dict[str, Any]
 
 _CONFIG_MAP_BYTES = 1_000_000  # Kubernetes allows 1 MiB
+SECRET_ROWS_BYTES = 750_000  # a Secret has the same limit, and as text they grow by a third
 _USER = 1000  # as in the Dockerfile
 _PUBLIC_MOUNT = f"{CLUSTER_MOUNT}/{PUBLIC}"
 

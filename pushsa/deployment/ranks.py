@@ -1,11 +1,11 @@
-"""Finding a process's seat from the rank that mpirun or srun gave it."""
+"""Finding which member a process is, from the rank that mpirun or srun gave it."""
 
 import os
 from pathlib import Path
 
-from pushsa.deployment.public import PUBLIC, read_manifest
 from pushsa_agent.errors import InputError
 from pushsa_agent.protocol.members import everyone
+from pushsa_agent.site.manifest import PUBLIC, read_manifest
 
 # mpirun comes first: inside a Slurm job, its processes inherit Slurm's variables too.
 _VARIABLES = (
@@ -15,7 +15,7 @@ _VARIABLES = (
 
 
 def member_of_rank(folder: Path) -> int:
-    members = everyone(len(read_manifest(folder / PUBLIC)[1]) - 3)
+    members = everyone(len(read_manifest(folder / PUBLIC).keys) - 3)
     needed = len(members)
     for rank, size, launcher in _VARIABLES:
         if rank not in os.environ:

@@ -9,15 +9,19 @@ from typing import NamedTuple
 
 from pushsa.deployment import compose, hosts, kubernetes, slurm
 from pushsa.deployment.placement import DEFAULT_PORT, Placement, safe_name
-from pushsa.deployment.process_file import ProcessFile, process_text, write_secret
-from pushsa.deployment.public import PUBLIC, write_public
+from pushsa.deployment.process_file import write_process_file
+from pushsa.deployment.public import write_public
 from pushsa.inputs.schema import Experiment
 from pushsa.planning.cluster import ClusterPlan
 from pushsa.planning.plan import Plan, make_plan
+from pushsa.problems.sites import PooledSites, SitesElsewhere
 from pushsa.storage.folder import claim_folder
 from pushsa_agent.errors import InputError, blaming
+from pushsa_agent.learning.private import rows_digest, rows_text
 from pushsa_agent.protocol.members import COORDINATOR, role_of, slug
 from pushsa_agent.protocol.ports import LinkError
+from pushsa_agent.site.manifest import PUBLIC
+from pushsa_agent.site.process_file import ProcessFile
 from pushsa_agent.transport import addresses
 from pushsa_agent.transport.secure import new_keys
 
@@ -48,7 +52,6 @@ def deploy(
 ) -> Deployed:
     plan = make_plan(experiment, skip_checks=skip_checks)
     with blaming(experiment.origin):
-        plan.records  # noqa: B018 (checks [record])
         ClusterPlan(plan).cluster()  # checks the limits
         placement = _placement(plan, to, address, data, image)
     if out.is_dir() and any(out.iterdir()):
@@ -57,9 +60,9 @@ def deploy(
     try:
         _write_files(plan, placement, out, with_data=to in ("hosts", "slurm"))
         return Deployed(plan, placement, _ENGINES[to](placement, out))
-    except OSError as error:
+    except (OSError, InputError) as error:
         shutil.rmtree(out, ignore_errors=True)
-        raise InputError(f"cannot write the deployment: {error}.", out) from None
+        raise InputError(f"cannot write the deployment: {str(error).rstrip('.')}.", out) from None
 
 
 def _write_files(plan: Plan, placement: Placement, folder: Path, *, with_data: bool) -> None:
@@ -68,30 +71,35 @@ def _write_files(plan: Plan, placement: Placement, folder: Path, *, with_data: b
     write_public(plan, keys[COORDINATOR].public, folder / PUBLIC)
     for member, own in keys.items():
         port, is_coordinator = placement.port(member), member == COORDINATOR
-        values = {
-            "role": role_of(member),
-            "agent": member if member >= 0 else None,
-            "secret_key": own.secret,
-            "coordinator": placement.address,
-            "listen": f":{port}" if port and not is_coordinator else "",
-            "schedule_port": port if is_coordinator else 0,
-            "data": placement.data.get(member) if with_data else None,
-        }
-        process = ProcessFile.model_validate(values)
-        write_secret(folder / f"{slug(member)}.toml", process_text(process))
+        process = ProcessFile(
+            role=role_of(member),
+            agent=member if member >= 0 else None,
+            secret_key=own.secret,
+            coordinator=placement.address,
+            listen=f":{port}" if port and not is_coordinator else "",
+            schedule_port=port if is_coordinator else 0,
+            data=str(placement.data.get(member, "")) if with_data else "",
+        )
+        if member >= 0 and isinstance(problem := plan.setup.problem, PooledSites):
+            rows = problem.rows[member]
+            text = "" if placement.data else rows_text(rows)
+            process = replace(process, rows_digest=rows_digest(rows), rows=text)
+        write_process_file(folder / f"{slug(member)}.toml", process)
 
 
 def _placement(plan: Plan, to: str, address: str | None, data: str | None, image: str) -> Placement:
-    setting, spec = plan.setting, plan.experiment.cluster
-    if setting.problem.missing_part and not setting.is_private and to != "hosts":
-        raise InputError(f"{setting.problem.missing_part} For that, use --to hosts.")
+    setup, spec = plan.setup, plan.experiment.cluster
+    if isinstance(setup.problem, SitesElsewhere):
+        raise InputError(setup.problem.missing_part)
+    if setup.problem.missing_part and not setup.is_private and to != "hosts":
+        raise InputError(f"{setup.problem.missing_part} For that, use --to hosts.")
     if not re.fullmatch(r"[A-Za-z0-9][\w.:/@-]*", image):
         raise InputError(f"--image {image!r} is not the name of a container image.")
-    name = safe_name(setting.experiment.name)
+    name = safe_name(setup.experiment.name)
     host, port = _coordinator(to, name, address or spec.address or "")
     files = _private_files(plan, to, data)
     placement = Placement(
-        name, setting.agents, f"{host}:{port}", spec.first_port, files, image, spec.restarts
+        name, setup.agents, f"{host}:{port}", spec.first_port, files, image, spec.restarts
     )
     if to == "kubernetes" and not spec.first_port:
         placement = replace(placement, first_port=port + 1)  # a Service must name its ports
@@ -120,17 +128,23 @@ def _coordinator(to: str, name: str, address: str) -> tuple[str, int]:
 
 def _private_files(plan: Plan, to: str, pattern: str | None) -> dict[int, Path]:
     """Only their names: the files may lie on other hosts, and are never opened here."""
-    if pattern is not None and not plan.setting.is_private:
+    sites = problem.rows if isinstance(problem := plan.setup.problem, PooledSites) else []
+    if pattern is not None and not (plan.setup.is_private or sites):
         raise InputError("--data is for private data, and this experiment holds all of its own.")
     if pattern is None:
-        if plan.setting.is_private and to != "hosts":
+        if plan.setup.is_private and to != "hosts":
             raise InputError(
                 "its targets or rewards are private. Say where each agent finds its own, as in "
                 "--data 'sites/{name}.csv', or with {agent} for the agent's number."
             )
+        if to == "kubernetes" and max(map(len, sites), default=0) > kubernetes.SECRET_ROWS_BYTES:
+            raise InputError(
+                "a site's rows are too many for its Secret. Say where each agent finds its own "
+                "table, as in --data 'sites/{name}.csv', or with {agent} for the agent's number."
+            )
         return {}
     paths = (
         Path(pattern.replace("{agent}", str(agent)).replace("{name}", name))
-        for agent, name in enumerate(plan.setting.network.names)
+        for agent, name in enumerate(plan.setup.network.names)
     )
     return dict(enumerate(paths if to == "kubernetes" else map(Path.absolute, paths)))

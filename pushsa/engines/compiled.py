@@ -7,22 +7,17 @@ from functools import partial
 import numpy as np
 
 from pushsa.engines import kernels
+from pushsa.engines.engine import KERNELS, PUSH_SA
 from pushsa.engines.lanes import LANES
 from pushsa.problems.sources import Walk
 from pushsa_agent.arrays import Floats, Samples, State
-from pushsa_agent.learning.algorithms import Learners
-from pushsa_agent.learning.learner import CEILING, DivergenceError, Reading
-from pushsa_agent.learning.rules import Consensus, KushnerYin, PushSA, Rule
-from pushsa_agent.learning.terms import DenseTerms, Terms
+from pushsa_agent.learning.divergence import CEILING, require_below
+from pushsa_agent.learning.learner import Learning, Reading
+from pushsa_agent.learning.tables import DenseTerms, Tables
 from pushsa_agent.limits import cores
 from pushsa_agent.protocol.graphs import Graphs
 from pushsa_coordinator.services.interfaces import Checkpoint
 
-_RULES: dict[type[Rule], int] = {
-    Consensus: kernels.CONSENSUS,
-    KushnerYin: kernels.KUSHNER_YIN,
-    PushSA: kernels.PUSH_SA,
-}
 _SUMS = {
     "none": kernels.NO_SUM,
     "plain": kernels.PLAIN_SUM,
@@ -63,30 +58,39 @@ class CompiledWalk:
 
 
 class CompiledEngine:
+    agent = None  # it runs no code of the user's
+
     def __init__(
-        self, learners: Learners, terms: Terms, checkpoint: Checkpoint, threads: ThreadPool
+        self, learning: Learning, agents: int, threads: ThreadPool, checkpoint: Checkpoint
     ) -> None:
-        self._threads, self._centring = threads, learners.centring
-        self._tables = tables = _tables(terms)
-        self._rule = _RULES[type(learners.rule)]
-        self._work = partial(
-            kernels.Work, self._rule, _SUMS[learners.averaging], tables, learners.scales
-        )
-        replicas, agents, width = learners.replicas, len(learners.scales), tables.width
+        assert isinstance(learning.terms, Tables)
+        self._threads, self._centring = threads, learning.centring
+        self._tables = tables = _tables(learning.terms)
+        rule = KERNELS[type(learning.new_algorithm())]
+        self._pushes = rule == PUSH_SA
+        self._work = partial(kernels.Work, rule, _SUMS[learning.averaging], tables, learning.scales)
+        replicas, width = learning.replicas, tables.width
         self._shape = replicas, agents, width
         sizes = agents * width, agents, *[agents * width] * 4, agents
         self._arrays = arrays = kernels.Replica._make(
             [*(_aligned((replicas, size)) for size in sizes), np.empty(0), 0]
         )
-        saved = checkpoint.learners
-        arrays.weight[:] = saved["state"][:, 0, -1] if saved and self._pushes else 1
-        self._view(arrays.state)[:] = learners.initial[:, None]
-        for name in saved:
-            self._view(getattr(arrays, name))[:] = saved[name][..., : tables.size]
+        arrays.weight[:], self._view(arrays.state)[:] = 1, learning.initial[:, None]
+        for name, view in self._state().items() if checkpoint.learners else ():
+            view[:] = checkpoint.learners[name]
 
-    @property
-    def _pushes(self) -> bool:
-        return self._rule == kernels.PUSH_SA
+    def _state(self) -> State:
+        """Views, under the names that a learner saves."""
+        arrays = self._arrays
+        state = {"theta_tilde" if self._pushes else "theta": self._view(arrays.state)}
+        state["total"] = self._view(arrays.total)
+        if self._pushes:
+            state["y"] = arrays.weight.T[..., None]
+        if self._tables.has_trace:
+            state["trace"] = self._view(arrays.trace)
+        if self._centring:
+            state["theta_total"] = self._view(arrays.theta_total)
+        return state
 
     def _view(self, flat: Floats) -> Floats:
         """As (agent, replica, K)."""
@@ -110,10 +114,8 @@ class CompiledEngine:
         else:
             self._threads.share(partial(run, 0), replicas, len(steps) * vectors)
         state = self._arrays.state
-        if not max(state.max(), -state.min()) < CEILING:
-            theta = self._view(state)
-            agent = int(abs(theta).max(axis=(1, 2)).argmax())
-            raise DivergenceError(first + len(steps), agent, theta[agent])
+        if not max(state.max(), -state.min()) < CEILING:  # quicker than on the view
+            require_below(CEILING, first + len(steps), self._view(state))
 
     def reading(self) -> Reading:
         arrays = self._arrays
@@ -125,12 +127,9 @@ class CompiledEngine:
         return Reading(theta, weight, total)
 
     def checkpoint(self, round: int, source: State) -> Checkpoint:
-        names = ["state", "total", "trace"][: 2 + self._tables.has_trace]
-        names += [] if self._centring is None else ["theta_total"]
-        learners = {name: self._view(getattr(self._arrays, name)).copy() for name in names}
-        if self._pushes:
-            learners["state"] = np.dstack([learners["state"], self._arrays.weight.T])
-        return Checkpoint(round, learners, [], source)
+        return Checkpoint(
+            round, {name: view.copy() for name, view in self._state().items()}, [], source
+        )
 
 
 def _aligned(shape: tuple[int, ...]) -> Floats:
@@ -154,7 +153,7 @@ def _by_sample(table: Floats) -> tuple[Floats, int, int]:
     return table.swapaxes(0, 1).ravel(), len(table) * each, each * (len(table) > 1)
 
 
-def _tables(terms: Terms) -> kernels.Tables:
+def _tables(terms: Tables) -> kernels.Tables:
     nothing, no_states = np.empty(0), np.empty(0, np.int64)
     if isinstance(terms, DenseTerms):
         size = terms.matrices.shape[2]

@@ -10,12 +10,12 @@ import numba
 import numpy as np
 
 from pushsa.engines.atomics import bump, peek
+from pushsa.engines.engine import CONSENSUS, PUSH_SA
 from pushsa.engines.lanes import LANES, load, multiply_add, spread, store, total
 from pushsa.problems import sources
 from pushsa.problems.sources import DRAW_BITS, GOLDEN, Moves, Words
 from pushsa_agent.arrays import Floats, Integers
 
-CONSENSUS, KUSHNER_YIN, PUSH_SA = range(3)
 NO_SUM, PLAIN_SUM, CORRECTED_SUM, CENTRED_SUM = range(4)
 COLUMNS_AT_ONCE = 4  # a loop of a fixed length is unrolled
 

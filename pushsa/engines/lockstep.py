@@ -1,4 +1,4 @@
-"""The NumPy engine: the agents' own code, with messages passed by hand."""
+"""The engine for lossy links and rules that take one agent at a time: the agents' own loops."""
 
 from collections.abc import Iterable
 
@@ -12,13 +12,13 @@ from pushsa_agent.protocol.ports import PeerChannel
 from pushsa_coordinator.services.interfaces import Checkpoint, stack
 
 
-class _ByHand(PeerChannel):
-    def __init__(self, sender: int, links: list[Exchange]) -> None:
-        self._sender, self._links = sender, links
+class _DirectChannel(PeerChannel):
+    def __init__(self, sender: int, exchanges: list[Exchange]) -> None:
+        self._sender, self._exchanges = sender, exchanges
 
     def send(self, members: Iterable[int], message: Message) -> None:
         for member in members:
-            self._links[member].accept(self._sender, message)
+            self._exchanges[member].accept(self._sender, message)
 
 
 class LockstepEngine:
@@ -26,13 +26,15 @@ class LockstepEngine:
         self._own_samples = job.own_samples
         self.agent: int | None = None  # the one whose code runs now, to be named if it raises
         # Time stands still here, so no deadline passes: only injected faults lose a message.
-        self._links: list[Exchange] = []
+        self._exchanges: list[Exchange] = []
         for agent in range(agents):
             saved = checkpoint.round, checkpoint.snapshot(agent)
-            self._links.append(job.links(agent, _ByHand(agent, self._links), float, 0, *saved))
+            self._exchanges.append(
+                job.exchange(agent, _DirectChannel(agent, self._exchanges), float, 0, *saved)
+            )
 
     def advance(self, first: int, graphs: Graphs, samples: Samples, steps: Floats) -> None:
-        parts = graphs.split(len(self._links))
+        parts = graphs.split(len(self._exchanges))
         busy = {agent: self._run(agent, own, samples, steps) for agent, own in enumerate(parts)}
         while busy:
             for agent, rounds in list(busy.items()):
@@ -42,13 +44,17 @@ class LockstepEngine:
         self.agent = None
 
     def _run(self, agent: int, graphs: Graphs, samples: Samples, steps: Floats) -> Waiting:
-        links = self._links[agent]
-        seen = links.learner.prepare(samples[:, :, agent] if self._own_samples else samples)
-        return links.run(zip(graphs.neighbourhoods(agent), seen, steps.tolist(), strict=True))
+        exchange = self._exchanges[agent]
+        seen = exchange.learner.drift.prepare(
+            samples[:, :, agent] if self._own_samples else samples
+        )
+        return exchange.run(zip(graphs.neighbourhoods(agent), seen, steps.tolist(), strict=True))
 
     def reading(self) -> Reading:
-        return stack([links.learner.reading() for links in self._links])
+        return stack([exchange.learner.reading() for exchange in self._exchanges])
 
     def checkpoint(self, round: int, source: State) -> Checkpoint:
-        snapshots = [Snapshot(links.learner.save(), links.save()) for links in self._links]
+        snapshots = [
+            Snapshot(exchange.learner.save(), exchange.save()) for exchange in self._exchanges
+        ]
         return Checkpoint.of(round, snapshots, source)

@@ -7,19 +7,17 @@ from contextlib import ExitStack
 
 import numpy as np
 
+from pushsa.engines.choice import choose_engine
 from pushsa.engines.engine import Engine
-from pushsa.engines.lockstep import LockstepEngine
 from pushsa.planning.plan import Plan
-from pushsa.problems.sources import Walk
-from pushsa_agent.learning.learner import DivergenceError
-from pushsa_agent.learning.terms import Terms
+from pushsa_agent.learning.divergence import DivergenceError
 from pushsa_agent.protocol.member import describe_error
 from pushsa_agent.protocol.members import label
 from pushsa_agent.protocol.messages import Outcome, Overview
 from pushsa_agent.transport.process import signals_noted
 from pushsa_coordinator.services.collector import FINISHED, StoreError
 from pushsa_coordinator.services.coordinator import INTERRUPTED
-from pushsa_coordinator.services.interfaces import Checkpoint, Source, Store
+from pushsa_coordinator.services.interfaces import Checkpoint, Store
 
 _BLOCK_S = 0.05
 _BLOCK_ITEMS = 2**20
@@ -36,7 +34,7 @@ def simulate(
         try:
             return simulation.run(signals, on_tick)
         except DivergenceError as error:
-            who = label(error.agent, plan.setting.network.names)
+            who = label(error.agent, plan.setup.network.names)
             return Outcome("diverged", error.describe(who))
         except Exception as error:
             return Outcome("failed", simulation.explain(error))
@@ -45,26 +43,11 @@ def simulate(
 class _Simulation:
     def __init__(self, plan: Plan, store: Store, stack: ExitStack, compiled: bool) -> None:
         self._plan, self._store = plan, store
-        setting, terms = plan.setting, plan.learners.drifts
-        self._source: Source = plan.source()
-        self._new_engine: Callable[[Checkpoint], Engine]
-        if (
-            compiled
-            and setting.has_builtin_rule
-            and not setting.faults
-            and isinstance(terms, Terms)
-        ):
-            from pushsa.engines import kernels
-            from pushsa.engines.compiled import CompiledEngine, CompiledWalk, ThreadPool
-
-            self._schedule = setting.schedule(kernels.compiled)
-            threads = stack.enter_context(ThreadPool())
-            self._new_engine = lambda saved: CompiledEngine(plan.learners, terms, saved, threads)
-            if isinstance(self._source, Walk):
-                self._source = CompiledWalk(self._source, threads)
-        else:
-            self._schedule = setting.schedule()
-            self._new_engine = lambda saved: LockstepEngine(plan.agent_job(), setting.agents, saved)
+        job, agents = plan.program.job(), plan.setup.agents
+        choice = choose_engine(job, agents, plan.source(), stack, compiled=compiled)
+        self._new_engine, self._source, compiler = choice
+        self._is_compiled = compiler is not None
+        self._schedule = plan.setup.communication.schedule(compiler)
         self._engine: Engine | None = None
 
     def run(self, signals: list[int], on_tick: Callable[[], None]) -> Outcome:
@@ -87,7 +70,7 @@ class _Simulation:
                 block_rounds = max(1, block_rounds // 4)
             if round == record:
                 store.record(round, engine.reading())
-            if round == store.rounds or now - saved_at > plan.experiment.cluster.checkpoint_s:
+            if round == store.rounds or now - saved_at > plan.setup.experiment.cluster.checkpoint_s:
                 saved = self._save(engine, round)
                 saved_at = time.monotonic()
             if round == first_round:  # its time may have gone on compiling
@@ -119,7 +102,7 @@ class _Simulation:
 
     def _find_divergence(self, saved: Checkpoint, first: int, end: int) -> None:
         """The compiled engine looks only after a block, so replay the last one round by round."""
-        if isinstance(self._engine, LockstepEngine):
+        if not self._is_compiled:
             return
         engine, round = self._restore(saved), saved.round
         while round < end:
@@ -127,17 +110,19 @@ class _Simulation:
             round = self._advance(engine, round, stop)
 
     def _max_block_rounds(self) -> int:
-        setting = self._plan.setting
-        paths = setting.experiment.replicas * (setting.agents if setting.problem.own_samples else 1)
-        items = max(16, paths * setting.problem.sample_bytes / 4, setting.new_arcs_per_round)
-        if isinstance(self._engine, LockstepEngine):
-            items = max(items, setting.agents)
+        setup, replicas = self._plan.setup, self._plan.program.replicas
+        paths = replicas * (setup.agents if setup.problem.own_samples else 1)
+        items = max(
+            16, paths * setup.problem.sample_bytes / 4, setup.communication.new_arcs_per_round
+        )
+        if not self._is_compiled:
+            items = max(items, setup.agents * replicas)
         return max(1, int(_BLOCK_ITEMS / items))
 
     def explain(self, error: Exception) -> str:
         if isinstance(error, StoreError):
             return str(error)
         who = "the run"
-        if isinstance(self._engine, LockstepEngine) and self._engine.agent is not None:
-            who = label(self._engine.agent, self._plan.setting.network.names)
+        if self._engine and self._engine.agent is not None:
+            who = label(self._engine.agent, self._plan.setup.network.names)
         return describe_error(who, error)

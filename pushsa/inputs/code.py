@@ -1,87 +1,26 @@
-"""Finding the user's own code from "module:name", and reporting its faults."""
+"""The user's own code, as an experiment names it and as other processes get it."""
 
-import hashlib
-import importlib
 import sys
-import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import reduce
+from collections.abc import Callable
 from pathlib import Path
 from pickle import PicklingError
-from types import ModuleType
 from typing import Any
 
 import cloudpickle
 
-from pushsa_agent.errors import InputError, suggestion
+from pushsa_agent.errors import InputError
+from pushsa_agent.users_code import Code, name_of, resolve
 from pushsa_coordinator.launch.pickling import pickled
 
-CODE_KEYS = ("arrays", "factory", "source", "reward", "function", "name")
 
-
-def code_slots(values: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any], str]]:
-    """Where an experiment names code: the dotted key, its table, and its name in that."""
-    for section in ("problem", "network", "algorithm"):
-        for key in CODE_KEYS:
-            value = values[section].get(key, "")
-            if callable(value) or ":" in value:
-                yield f"{section}.{key}", values[section], key
-
-
-def resolve(reference: str | Callable[..., Any], folder: Path, key: str) -> Callable[..., Any]:
-    if not isinstance(reference, str):
-        return reference
-    module_name, _, name = reference.partition(":")
-    if module_name == "__main__" or "<" in name:
-        raise InputError(
-            f"`{key}` was defined in a notebook or a script, where `{name}` cannot be found again "
-            "by name. To resume, call pushsa.resume(folder, experiment=…). For a new run, call "
-            f"pushsa.run there, or move it to a module and set `{key}` to module:name."
-        )
-    file = source_file(reference, folder)
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))  # for the module's own imports
-    with users_code(f"importing {module_name} for `{key}`"):
-        module = _import_file(file) if file else importlib.import_module(module_name)
-    try:
-        found: Any = reduce(getattr, name.split("."), module)
-    except AttributeError:
-        known = [each for each in vars(module) if not each.startswith("_")]
-        raise InputError(
-            f"`{key}`: the module {module_name} has no `{name}`. {suggestion(name, known)}"
-        ) from None
-    if not callable(found):
-        raise InputError(f"`{key}`: {reference} is not a function or a class.")
-    return found  # type: ignore[no-any-return]
-
-
-def source_file(reference: str, folder: Path) -> Path | None:
-    """The module's file, if it lies beside the experiment."""
-    file = folder / (reference.partition(":")[0].removesuffix(".py").replace(".", "/") + ".py")
-    return file if file.is_file() and not reference.startswith("pushsa.") else None
-
-
-def name_of(code: Callable[..., Any]) -> str:
-    module = sys.modules.get(code.__module__)
-    module_name = getattr(module, "__pushsa_name__", code.__module__)
-    return f"{module_name}:{getattr(code, '__qualname__', type(code).__name__)}"
-
-
-def _import_file(file: Path) -> ModuleType:
-    """Under a name of its own, so that two experiments can each have their rule.py."""
-    source = file.read_bytes()
-    name = f"_pushsa_{hashlib.sha256(bytes(file) + source).hexdigest()[:16]}"
-    if name not in sys.modules:
-        sys.modules[name] = module = ModuleType(name)
-        vars(module).update(__file__=str(file), __pushsa_name__=file.stem)
-        try:
-            exec(compile(source, file, "exec"), vars(module))
-        except BaseException:
-            del sys.modules[name]
-            raise
-        cloudpickle.register_pickle_by_value(module)
-    return sys.modules[name]
+def load_code(given: str | Callable[..., Any], folder: Path, key: str) -> Code:
+    if not isinstance(given, str):
+        return Code(key, name_of(given), given)
+    function = resolve(given, folder, key)
+    for name, module in list(sys.modules.items()):
+        if name.startswith("_pushsa_"):  # no other process could import it by that name
+            cloudpickle.register_pickle_by_value(module)
+    return Code(key, given, function)
 
 
 def sendable(value: Any) -> bytes:
@@ -92,18 +31,3 @@ def sendable(value: Any) -> bytes:
             f"the experiment cannot be sent to another process: {error}. Open files, locks and "
             "connections inside the functions that use them."
         ) from None
-
-
-@contextmanager
-def users_code(doing: str) -> Iterator[None]:
-    """Report an exception in the user's code, before the run, as bad input."""
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        own = [f for f in frames if "/pushsa/" not in f.filename and "importlib" not in f.filename]
-        own = [frame for frame in own if "contextlib" not in frame.filename]
-        where = f" (line {own[-1].lineno} of {own[-1].filename})" if own else ""
-        raise InputError(f"{doing} raised {type(error).__name__}: {error}{where}.") from error

@@ -1,28 +1,23 @@
 """From a TOML file, an example's name or a mapping, with overrides, to a validated experiment."""
 
 import os
-import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 
 from pushsa.inputs import examples
 from pushsa.inputs.moving import follow_moves
 from pushsa.inputs.schema import Experiment, NetworkKeys, Section
+from pushsa.inputs.slots import file_slots
 from pushsa_agent.errors import InputError, blaming, listing, suggestion
-from pushsa_agent.readers.files import read_text
+from pushsa_agent.readers.toml import parse_value, read_toml, shallow
 
 ExperimentLike = Experiment | Mapping[str, Any] | str | os.PathLike[str]
 Overrides = Mapping[str, Any]
-_T = TypeVar("_T")
 
-_FILE_KEYS = ("file", "files", "policy_file", "features_file", "gain", "code")
 _NETWORK_SOURCES = ("kind", "file", "arcs", "function")
-_NESTING = (dict, list, tuple)
-_MAX_DEPTH = 20
-_TOO_DEEP = f"lists or tables are nested more than {_MAX_DEPTH} deep. No key takes such a value."
 
 
 def load_experiment(given: ExperimentLike, overrides: Overrides | None = None) -> Experiment:
@@ -58,38 +53,6 @@ def as_mapping(value: Any) -> Any:
     return [as_mapping(item) for item in value] if isinstance(value, list | tuple) else value
 
 
-def read_toml(path: Path) -> dict[str, Any]:
-    with blaming(path):
-        try:
-            return _parse_toml(read_text(path))
-        except tomllib.TOMLDecodeError as error:
-            raise InputError(
-                f"this is not valid TOML: {error}. Text goes in quotes, with / in paths."
-            ) from None
-
-
-def _parse_toml(text: str) -> dict[str, Any]:
-    try:
-        return shallow(tomllib.loads(text))
-    except RecursionError:
-        raise InputError(_TOO_DEEP) from None
-    except (tomllib.TOMLDecodeError, InputError):
-        raise
-    except ValueError:  # Python's limit on the digits of an integer
-        raise InputError("a whole number has thousands of digits. No key takes one.") from None
-
-
-def shallow(values: _T) -> _T:
-    """Refuse a depth at which the code that walks over values would run out of stack."""
-    level: list[Any] = [values]
-    for _ in range(_MAX_DEPTH):
-        contents = (each.values() if isinstance(each, Mapping) else each for each in level)
-        level = [item for each in contents for item in each if isinstance(item, _NESTING)]
-        if not level:
-            return values
-    raise InputError(_TOO_DEEP)
-
-
 def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
     return {key: parse_value(text) for key, text in map(split_override, arguments)}
 
@@ -99,18 +62,6 @@ def split_override(argument: str) -> tuple[str, str]:
     if not equals or not key:
         raise InputError(f"`{argument}` is not an override. Write KEY=VALUE, as in step.size=0.1.")
     return key.strip(), text
-
-
-def parse_value(text: str) -> Any:
-    """A TOML value; as the shell strips quotes, anything else is text or a list of texts."""
-    try:
-        return _parse_toml(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
-        if text.startswith("[") and text.endswith("]"):
-            if text.count("[") > _MAX_DEPTH:
-                raise InputError(_TOO_DEEP) from None
-            return [parse_value(item.strip()) for item in text[1:-1].split(",")]
-        return text
 
 
 def _find(given: str | os.PathLike[str]) -> Path:
@@ -140,7 +91,12 @@ def _override(values: dict[str, Any], overrides: Overrides) -> None:
         if value is None or (isinstance(value, str) and not value):
             table.pop(last, None)
         else:
-            table[last] = _from_here(value) if last in _FILE_KEYS else value
+            table[last] = [*value] if isinstance(value, list) else value
+    for key, table, place in file_slots(values):
+        if ".".join(key.split(".")[:2]) in overrides:
+            table[place] = _from_here(table[place])
+    if overrides.get("code"):
+        values["code"] = _from_here(values["code"])
 
 
 def _drop_other_network(network: dict[str, Any], source: str, value: Any) -> None:
@@ -155,33 +111,24 @@ def _drop_other_network(network: dict[str, Any], source: str, value: Any) -> Non
 
 def _from_here(value: Any) -> Any:
     """A path typed in a shell starts from the working directory, if the file is there."""
-    if isinstance(value, list):
-        return [_from_here(item) for item in value]
-    is_here = isinstance(value, str) and value not in ("none", "newton") and Path(value).exists()
-    return Path(value).resolve() if is_here else value
+    return Path(value).resolve() if isinstance(value, str) and Path(value).exists() else value
 
 
 def explain(error: ValidationError) -> str:
     first = error.errors()[0]
-    place = list(first["loc"])
-    if place[:1] == ["problem"]:
-        del place[1:2]  # pydantic puts the kind here
-    key = ".".join(str(part) for part in place if str(part).isidentifier() and part != "str")
+    parts = map(str, first["loc"])
+    key = ".".join(part for part in parts if part.isidentifier() and part != "str")
     context = first.get("ctx", {})
     match first["type"]:
         case "missing":
             return f"`{key}` is missing. Add it; `pushsa examples frozenlake` prints a model."
-        case "union_tag_not_found" | "union_tag_invalid":
-            kinds = context.get("expected_tags", "linear, td, regression, python, stream")
-            hint = suggestion(str(context.get("tag", "")), kinds.replace("'", "").split(", "))
-            return f"`problem.kind` is missing or unknown. {hint}"
         case "literal_error":
             choices = context["expected"].replace(" or ", ", ").replace("'", "").split(", ")
             return f"`{key}` cannot be {first['input']!r}. Choose from {listing(choices)}."
         case "value_error":
             text = str(context["error"])
             text += "" if text[-1] in ".?" else "."
-            return f"in `{key}`: {text}" if key else text
+            return f"in `{key}`: {text}" if key and not text.startswith(f"`{key}.") else text
         case "model_type" | "model_attributes_type":
             return f"`{key}` must be a table: write [{key}] on a line of its own, above its keys."
     wanted = first["msg"].replace("Input should", "must").split(", unable")[0]

@@ -5,17 +5,17 @@ together, some folder above the run still holds each file, under a tail of its o
 SHA-256 in summary.json tells which.
 """
 
-import hashlib
 import json
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import reduce
-from operator import getitem
 from pathlib import Path
 from typing import Any
 
-from pushsa.inputs.code import CODE_KEYS, code_slots, source_file
+from pushsa.inputs.slots import code_slots, file_slots
+from pushsa_agent.errors import InputError
+from pushsa_agent.readers.files import file_digest
+from pushsa_agent.users_code import source_file
 
 Digests = dict[str, str]  # by the key that names the file
 
@@ -24,13 +24,10 @@ def follow_moves(values: dict[str, Any], folder: Path) -> None:
     """Mend the paths in the `values` of experiment.toml, if its folder is a run's."""
     if (digests := _digests(folder)) is None:
         return
-    for key, digest in digests.items():
-        with suppress(LookupError, TypeError):  # the file was edited, and names it no longer
-            *route, slot = (int(part) if part.isdecimal() else part for part in key.split("."))
-            table: Any = reduce(getitem, route, values)  # type: ignore[arg-type]
-            if slot not in CODE_KEYS and (old := Path(table[slot])).is_absolute():
-                found = (each for each in _places(old, folder) if _has_digest(each, digest))
-                table[slot] = str(next(found, old))
+    for key, table, place in file_slots(values):
+        if key in digests and isinstance(table[place], str) and Path(table[place]).is_absolute():
+            places = _places(old := Path(table[place]), folder)
+            table[place] = str(next((p for p in places if _has_digest(p, digests[key])), old))
     with suppress(LookupError, TypeError, AttributeError):  # validation will say what is wrong
         if (old := Path(values["code"])).is_absolute():
             found = (each for each in _places(old, folder) if _holds_code(each, values, digests))
@@ -57,10 +54,8 @@ def _places(old: Path, folder: Path) -> Iterator[Path]:
 
 
 def _has_digest(path: Path, digest: str) -> bool:
-    with suppress(OSError):
-        if path.is_file():
-            with path.open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest() == digest
+    with suppress(OSError, InputError):
+        return path.is_file() and file_digest(path) == digest
     return False
 
 

@@ -1,9 +1,10 @@
 """The keys of an experiment. docs/experiment.md says what each one means."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from pkgutil import resolve_name
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -17,6 +18,7 @@ from pydantic import (
 
 from pushsa_agent import limits
 from pushsa_agent.errors import suggestion
+from pushsa_agent.learning.steps import Steps
 from pushsa_agent.readers.tables import Dialect
 
 
@@ -32,7 +34,7 @@ def _locate_gain(value: Any, info: ValidationInfo) -> Any:
     return value if isinstance(value, str) and value in ("none", "newton") else _locate(value, info)
 
 
-def _as_list(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     if isinstance(value, str | int | float):
         return [value]
     return value.tolist() if hasattr(value, "tolist") else value
@@ -46,9 +48,9 @@ def _check_code(value: Any) -> Any:
 
 # A path or, from Python, the object that the file would hold.
 File = Annotated[Any, BeforeValidator(_locate)]
-Code = Annotated[str | Callable[..., Any], BeforeValidator(_check_code)]
-Names = Annotated[list[str], BeforeValidator(_as_list)]
-Numbers = Annotated[list[float], BeforeValidator(_as_list)]
+CodeName = Annotated[str | Callable[..., Any], BeforeValidator(_check_code)]
+Names = Annotated[list[str], BeforeValidator(as_list)]
+Numbers = Annotated[list[float], BeforeValidator(as_list)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
 Count = Annotated[int, Field(ge=1)]
@@ -59,6 +61,8 @@ class Section(BaseModel):
     model_config = ConfigDict(
         frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True
     )
+    file_keys: ClassVar[tuple[str, ...]] = ()  # each names a file, or a list of them
+    code_keys: ClassVar[tuple[str, ...]] = ()  # each may name the user's code
 
     @model_validator(mode="before")
     @classmethod
@@ -96,78 +100,48 @@ class TableKeys(Section):
         return Dialect(self.separator, self.decimal, self.encoding, self.sheet)
 
 
-class ProblemSection(Section):
+class ProblemKeys(Section):
+    """A kind of problem subclasses this, in a file of its own, and is listed in PROBLEM_KINDS."""
+
     kind: str
     samples: Literal["shared", "independent"] | None = None
     initial: Numbers | list[list[float]] | None = None
 
+    @property
+    def own_samples(self) -> bool:
+        return self.samples == "independent"
 
-class Linear(ProblemSection):
-    kind: Literal["linear"]
-    file: File = None
-    arrays: Code | None = None
+    def build(self, experiment: "Experiment", agents: int | None) -> Any:
+        """The Problem. `agents` is the network's count, for one that does not fix its own."""
+        raise NotImplementedError
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        self.require_one_of("file", "arrays")
-        return self
-
-
-class TD(ProblemSection):
-    kind: Literal["td"]
-    discount: Probability
-    trace_decay: Probability = 0.0
-    environment: str | None = None
-    options: dict[str, Any] | None = None
-    policy_file: File = None
-    features_file: File = None
-    file: File = None
-    arrays: Code | None = None
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.require_one_of("environment", "file", "arrays") != "environment":
-            self.forbid("goes with `environment`", "options", "policy_file", "features_file")
-        return self
+    def public_part(self, problem: Any, folder: Path) -> tuple["ProblemKeys", Any]:
+        """The keys and the Problem that every host may see. New files go into `folder`."""
+        return self, problem
 
 
-class Regression(TableKeys, ProblemSection):
-    kind: Literal["regression"]
-    file: File = None
-    files: Annotated[list[File], Field(min_length=1)] | None = None
-    features: Names
-    targets: Annotated[Names, Field(min_length=1)] | None = None
-    target: str | None = None
-    private: bool = False
-    intercept: bool = True
-    missing: Annotated[list[float | str], BeforeValidator(_as_list)] = Field(default_factory=list)
-    order: Literal["random", "sequential"] = "random"
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.require_one_of("file", "files") == "files":
-            self.forbid("goes with `file`; with `files`, name one `target`", "targets")
-            if self.target is None or self.private or self.samples == "shared":
-                raise ValueError("`files` needs `target`, and cannot be private or share samples")
-        elif self.targets:
-            self.forbid("goes with `files` or private data; leave it out", "target")
-        if not self.features and not self.intercept:
-            raise ValueError("with no `features` and no `intercept` there is nothing to fit")
-        return self
+# By name, so that only the kind in use is imported.
+PROBLEM_KINDS = {
+    "linear": "pushsa.problems.linear:LinearKeys",
+    "td": "pushsa.problems.td:TDKeys",
+    "regression": "pushsa.problems.regression:RegressionKeys",
+    "python": "pushsa.problems.python:PythonKeys",
+    "stream": "pushsa.problems.stream:StreamKeys",
+}
 
 
-class Python(ProblemSection):
-    kind: Literal["python"]
-    factory: Code
+def problem_keys(values: Mapping[str, Any]) -> type[ProblemKeys] | None:
+    kind = values.get("kind")
+    return resolve_name(PROBLEM_KINDS[kind]) if kind in list(PROBLEM_KINDS) else None
 
 
-class Stream(ProblemSection):
-    kind: Literal["stream"]
-    features: Annotated[int, Field(ge=1, le=limits.DIMENSION)]
-    discount: Probability
-    trace_decay: Probability = 0.0
-    source: Code | None = None
-    reward: Code | None = None
+def _of_its_kind(values: Any, info: ValidationInfo) -> Any:
+    if not isinstance(values, dict):
+        return values
+    if (keys := problem_keys(values)) is None:
+        hint = suggestion(str(values.get("kind", "")), PROBLEM_KINDS)
+        raise ValueError(f"`problem.kind` is missing or unknown. {hint}")
+    return keys.model_validate(values, context=info.context)
 
 
 Kind = Literal[
@@ -176,6 +150,9 @@ Kind = Literal[
 
 
 class NetworkKeys(TableKeys):
+    file_keys = ("file",)
+    code_keys = ("function",)
+
     kind: Kind | None = None
     agents: Agents | None = None
     probability: Annotated[float, Field(gt=0, le=1)] | None = None
@@ -186,7 +163,7 @@ class NetworkKeys(TableKeys):
     min_probability: Probability | None = None
     component: Literal["largest"] | None = None
     arcs: list[tuple[str, str]] | None = None
-    function: Code | None = None
+    function: CodeName | None = None
     period: Annotated[int, Field(ge=1, le=limits.PERIOD)] | None = None
     every: Annotated[int, Field(ge=1, le=limits.PERIOD)] = 1
 
@@ -221,9 +198,11 @@ Weights = Literal["uniform", "metropolis", "balanced", "bounded", "file"]
 
 
 class AlgorithmKeys(Section):
+    code_keys = ("name",)
+
     name: str | type = "push-sa"
     weights: Weights | None = None
-    importance: Annotated[list[Annotated[float, Field(ge=0)]], BeforeValidator(_as_list)] | None = (
+    importance: Annotated[list[Annotated[float, Field(ge=0)]], BeforeValidator(as_list)] | None = (
         None
     )
 
@@ -232,6 +211,8 @@ Estimator = Literal["last", "average", "centred"]
 
 
 class Step(Section):
+    file_keys = ("gain",)
+
     size: Positive
     power: Annotated[float, Field(ge=0)] = 0.0
     offset: Positive = 1.0
@@ -243,6 +224,10 @@ class Step(Section):
         if self.estimator == "centred" and self.gain_kind != "newton":
             raise ValueError('estimator = "centred" needs gain = "newton"')
         return self
+
+    @property
+    def sizes(self) -> Steps:
+        return Steps(self.size, self.power, self.offset)
 
     @property
     def gain_kind(self) -> str:
@@ -278,7 +263,7 @@ class ClusterKeys(Section):
 class Record(Section):
     points: Annotated[int, Field(ge=1, le=limits.RECORDS)] = 200
     every: Count | None = None
-    rounds: Annotated[list[Count], BeforeValidator(_as_list)] | None = None
+    rounds: Annotated[list[Count], BeforeValidator(as_list)] | None = None
     max_megabytes: Positive = 100.0
 
 
@@ -290,7 +275,7 @@ class Experiment(Section):
     replicas: Annotated[int, Field(ge=1, le=limits.REPLICAS)] = 1
     links: Literal["reliable", "lossy"] = "reliable"
     code: File = None
-    problem: Annotated[Linear | TD | Regression | Python | Stream, Field(discriminator="kind")]
+    problem: Annotated[ProblemKeys, BeforeValidator(_of_its_kind)]
     network: NetworkKeys
     algorithm: AlgorithmKeys = Field(default_factory=AlgorithmKeys)
     step: Step | None = None
@@ -316,10 +301,5 @@ class Experiment(Section):
             raise ValueError(
                 "[faults] drops messages, and reliable links would wait for them for ever. "
                 'Set links = "lossy" at the top of the experiment'
-            )
-        if self.links == "lossy" and self.algorithm.name != "push-sa":
-            raise ValueError(
-                "on lossy links only Push-SA keeps its limit; that of consensus depends on which "
-                'messages are lost. Set algorithm.name = "push-sa", or links = "reliable"'
             )
         return self

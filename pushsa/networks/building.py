@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from itertools import product
 
-from pushsa.inputs.code import resolve
+from pushsa.inputs.code import load_code
 from pushsa.inputs.schema import Experiment
 from pushsa.networks import reading
 from pushsa.networks.builtin import builtin
@@ -21,7 +21,7 @@ def read_links(experiment: Experiment) -> Links | None:
     if spec.kind:
         return None
     if spec.function is not None:
-        function = resolve(spec.function, experiment.code, "network.function")
+        function = load_code(spec.function, experiment.code, "network.function").function
         period = spec.period or math.ceil(experiment.rounds / spec.every)
         links = reading.links_from_function(function, spec, period)
     elif spec.arcs is not None:

@@ -1,5 +1,6 @@
 """A network with its agents' names, and the weights that it can carry."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
@@ -14,7 +15,12 @@ from pushsa.networks.schedules import CyclicSchedule, DrawnSchedule, SparseSched
 from pushsa.networks.topology import Cycle, Topology
 from pushsa_agent.arrays import Integers
 from pushsa_agent.errors import InputError
+from pushsa_agent.learning.algorithm import Side
 from pushsa_coordinator.services.interfaces import Schedule
+
+
+class WeightsError(InputError):
+    """The experiment asks for weights that its network cannot carry."""
 
 
 def components(nodes: int, source: Integers, target: Integers) -> Integers:
@@ -50,7 +56,7 @@ class Network:
             return float(np.bincount(topology.arcs.graph).max())
         return topology.work_per_round
 
-    def disconnected_agents(self, without: frozenset[tuple[int, int]] = frozenset()) -> list[str]:
+    def disconnected_agents(self, without: Collection[tuple[int, int]] = ()) -> list[str]:
         """The agents outside the largest strongly connected part."""
         if (union := self.union) is None:
             return []
@@ -60,28 +66,24 @@ class Network:
         outside = outside_largest_component(agents, union.source[alive], union.target[alive])
         return [self.names[node] for node in outside]
 
-    def talking_schedule(
-        self, name: str, side: weights.Side, compiler: Compiler | None = None
-    ) -> Schedule:
+    def exchanges(self, name: str, side: Side, compiler: Compiler | None = None) -> Schedule:
         """The schedule of the rounds that communicate."""
         if objection := self.objection(name, side):
-            raise InputError(f'`algorithm.weights` = "{name}" {objection}')
+            raise WeightsError(f'`algorithm.weights` = "{name}" {objection}')
         if name == "bounded":
-            arcs = self.talking_schedule("uniform", side)
+            arcs = self.exchanges("uniform", side)
             return BoundedSchedule(arcs, len(self.names), compiler)
         weigh = partial(weights.BY_NAME[name], side=side)
         if isinstance(self.topology, Cycle):
             return CyclicSchedule(self.topology, weigh)
         return DrawnSchedule(self.topology, weigh, self.seed)
 
-    def with_silent_rounds(self, communication_schedule: Schedule) -> Schedule:
+    def with_silent_rounds(self, exchanges: Schedule) -> Schedule:
         return (
-            communication_schedule
-            if self.every == 1
-            else SparseSchedule(communication_schedule, self.every, len(self.names))
+            exchanges if self.every == 1 else SparseSchedule(exchanges, self.every, len(self.names))
         )
 
-    def objection(self, name: str, side: weights.Side) -> str:
+    def objection(self, name: str, side: Side) -> str:
         """Why such weights are undefined here, if they are."""
         topology, cure = self.topology, "Leave the key out, with Push-SA for the plain average."
         if name == "file" and not (isinstance(topology, Cycle) and topology.arcs.given is not None):
@@ -107,7 +109,7 @@ class Network:
             else ""
         )
 
-    def _objection_to_given(self, cycle: Cycle, side: weights.Side) -> str:
+    def _objection_to_given(self, cycle: Cycle, side: Side) -> str:
         arcs, weight = cycle.arcs, weights.given(cycle.arcs, side)
         node = weights.summed_over(arcs, side)
         sums = np.bincount(node, weight)[node]

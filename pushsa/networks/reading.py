@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from pushsa.inputs import schema
-from pushsa.inputs.code import users_code
 from pushsa.networks import adjacency, graph_files
 from pushsa.networks.edge_tables import links_from_table
 from pushsa.networks.graphs import Graph
@@ -15,6 +14,7 @@ from pushsa.networks.links import Links
 from pushsa_agent import limits
 from pushsa_agent.errors import InputError, blaming
 from pushsa_agent.readers.files import decode, unpack
+from pushsa_agent.users_code import users_code
 
 
 def links_from_file(spec: schema.NetworkKeys, weighted: bool) -> Links:

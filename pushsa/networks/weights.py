@@ -1,13 +1,10 @@
 """The weight on each arc. The coordinator loads this, so it needs only NumPy."""
 
-from typing import Literal
-
 import numpy as np
 
 from pushsa.networks.arcs import Arcs
 from pushsa_agent.arrays import Floats, Integers
-
-Side = Literal["row", "column"]
+from pushsa_agent.learning.algorithm import Side
 
 _SINKHORN_WORK = 200_000_000  # arcs visited
 _SINKHORN_SWEEPS = 20_000

@@ -1,6 +1,5 @@
 """A plan as jobs for the processes of a cluster, with every size worked out beforehand."""
 
-from copy import deepcopy
 from functools import cached_property
 
 import numpy as np
@@ -27,87 +26,86 @@ _USE_SIMULATOR = "Use --on simulator."
 
 class ClusterPlan:
     def __init__(self, plan: Plan) -> None:
-        self._plan, self._setting = plan, plan.setting
-        self._spec = plan.setting.experiment.cluster
+        self._plan, self._setup = plan, plan.setup
+        self._spec = plan.setup.experiment.cluster
 
     @cached_property
     def _neighbours(self) -> tuple[int, int]:
         """Distinct arcs: the most at one agent, in or out, and in all."""
-        union, agents = self._setting.network.union, self._setting.agents
+        union, agents = self._setup.network.union, self._setup.agents
         if union is None:
             return agents - 1, agents * (agents - 1)
         ins, outs = np.bincount(union.target) - 1, np.bincount(union.source) - 1
-        most = ins + outs if self._setting.faults else np.maximum(ins, outs)
+        most = ins + outs if self._setup.communication.faults else np.maximum(ins, outs)
         return int(most.max()), len(union.source) - agents
 
     @cached_property
     def _message_bytes(self) -> int:
-        if self._setting.has_builtin_rule:
-            return 8 * self._setting.experiment.replicas * (self._setting.dimension + 1)
-        theta = np.tile(self._setting.initial[0], (self._setting.experiment.replicas, 1))
+        setup = self._setup
         try:
-            return max(theta.nbytes, deepcopy(self._setting.rule).start(theta).nbytes)
+            return max(setup.payload_bytes(), 8 * setup.experiment.replicas * (setup.dimension + 1))
         except Exception as error:
             raise ClusterError(describe_error("the run", error)) from None
 
     @property
     def _sample_bytes(self) -> int:
-        return self._setting.experiment.replicas * self._setting.problem.sample_bytes
+        return self._setup.experiment.replicas * self._setup.problem.sample_bytes
 
     def cluster(self, experiment_digest: str = "") -> ClusterConfig:
-        setting, spec, neighbours = self._setting, self._spec, self._neighbours[0]
+        setup, spec, neighbours = self._setup, self._spec, self._neighbours[0]
         limits.require_at_most(
             "neighbours of one agent", neighbours, limits.NEIGHBOURS, _USE_SIMULATOR
         )
-        paths = setting.agents if setting.problem.own_samples else 1
+        paths = setup.agents if setup.problem.own_samples else 1
+        parcels = neighbours if setup.communication.faults else 0
         largest = max(
-            (6 + (neighbours if setting.faults else 0)) * self._message_bytes,  # a report
-            paths * (self._sample_bytes + 32 * setting.experiment.replicas),  # a source's position
+            (6 + parcels) * self._message_bytes,  # a report
+            paths * (self._sample_bytes + 32 * setup.experiment.replicas),  # a source's position
         )
-        cure = "Use fewer replicas." if setting.experiment.replicas > 1 else _USE_SIMULATOR
+        cure = "Use fewer replicas." if setup.experiment.replicas > 1 else _USE_SIMULATOR
         limits.require_at_most("bytes in a message", largest, limits.MESSAGE_BYTES, cure)
         liveness_s = min(spec.liveness_s, spec.timeout_s)
-        heartbeat_s = min(liveness_s / 5, 0.5 if setting.agents < _MANY_AGENTS else 1.0)
+        heartbeat_s = min(liveness_s / 5, 0.5 if setup.agents < _MANY_AGENTS else 1.0)
         timing = Timing(heartbeat_s, liveness_s, spec.timeout_s, spec.join_timeout_s)
-        max_frame_bytes = 4 * _BLOCK_BYTES + largest + 1024 * setting.agents
-        names, is_lossy = setting.network.names, setting.faults is not None
+        max_frame_bytes = 4 * _BLOCK_BYTES + largest + 1024 * setup.agents
+        names, is_lossy = setup.network.names, setup.communication.faults is not None
         return ClusterConfig(
             names, experiment_digest, timing, max_frame_bytes, neighbours, is_lossy
         )
 
     def coordinator_job(self) -> CoordinatorJob:
-        plan, setting, spec = self._plan, self._setting, self._spec
-        arcs = min(2 * self._neighbours[0] + 1, setting.new_arcs_per_round)
+        plan, setup, spec = self._plan, self._setup, self._spec
+        arcs = min(2 * self._neighbours[0] + 1, setup.communication.new_arcs_per_round)
         fitting = min(
             _BLOCK_BYTES / (24 + _ARC_BYTES * arcs),
             _QUEUE_BYTES / self._message_bytes,
             8 * _BLOCK_BYTES / self._sample_bytes,
-            2 * _BLOCK_BYTES / max(1, setting.new_arcs_per_round),
+            2 * _BLOCK_BYTES / max(1, setup.communication.new_arcs_per_round),
         )
         return CoordinatorJob(
-            rounds=setting.experiment.rounds,
-            schedule=setting.schedule(),
+            rounds=setup.experiment.rounds,
+            schedule=setup.communication.schedule(),
             steps=plan.steps,
             records=plan.records,
             max_block_rounds=max(1, min(int(fitting), spec.block_rounds or MAX_BLOCK_ROUNDS)),
             checkpoint_s=spec.checkpoint_s,
             checkpoint_rounds=spec.checkpoint_rounds,
-            two_way=setting.faults is not None,
+            two_way=setup.communication.faults is not None,
         )
 
     def oracle_job(self) -> OracleJob:
-        own_samples = self._setting.problem.own_samples
-        paths = self._setting.agents if own_samples else 1
+        own_samples = self._setup.problem.own_samples
+        paths = self._setup.agents if own_samples else 1
         fitting = min(_BLOCK_BYTES, 16 * _BLOCK_BYTES // paths) // self._sample_bytes
         return OracleJob(self._plan.source(), own_samples, max(1, fitting))
 
     def jobs(self, store: Store) -> Jobs:
-        parts = self.coordinator_job(), self.oracle_job(), store, self._plan.agent_job()
+        parts = self.coordinator_job(), self.oracle_job(), store, self._plan.program.job()
         return Jobs(self.cluster(), *parts, self._spec.restarts)
 
     def require_room_here(self) -> None:
         """Refuse a cluster that this one machine cannot hold."""
-        agents, (_, arcs) = self._setting.agents, self._neighbours
+        agents, (_, arcs) = self._setup.agents, self._neighbours
         limits.require_at_most("agents on one machine", agents, limits.PROCESSES, _USE_SIMULATOR)
         limits.require_at_most(
             "distinct arcs on one machine", arcs, limits.LOCAL_ARCS, _USE_SIMULATOR

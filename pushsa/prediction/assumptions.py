@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from pushsa.analysis.preflight import disconnection, instability, resonance
-from pushsa.analysis.setting import Setting
+from pushsa.analysis.setup import Setup
 from pushsa.planning.plan import Plan
 from pushsa.prediction.mixing import MAX_NODES
 from pushsa.prediction.premises import Premises
@@ -39,13 +39,13 @@ def findings(premises: Premises, plan: Plan | None) -> list[Finding]:
         "Assumption 4, stability": stability(premises),
         STEP: steps(plan),
         "Assumption 6, influence": influence(premises),
-        "The paper's setting": scope(premises.setting),
+        "The paper's setting": scope(premises.setup),
     }
     return [Finding(name, *verdict) for name, verdict in verdicts.items()]
 
 
 def connectivity(premises: Premises) -> Verdict:
-    if objection := disconnection(premises.setting):
+    if objection := disconnection(premises.setup):
         return "dooms", objection
     if premises.diameter is None:
         return "voids", (
@@ -58,26 +58,28 @@ def connectivity(premises: Premises) -> Verdict:
 
 
 def weights(premises: Premises) -> Verdict:
-    setting = premises.setting
-    if setting.weights == "bounded":
+    setup = premises.setup
+    if setup.communication.weights == "bounded":
         return "voids", (
             "The bounded weights keep every push weight within [0.25, 2]. They shrink towards 0 "
             "near those ends, so they have no β."
         )
-    text = f"The {setting.weights} weights are at least β = {premises.least_weight:.3g}."
-    if not setting.pushes or setting.disconnected_agents:
+    text = (
+        f"The {setup.communication.weights} weights are at least β = {premises.least_weight:.3g}."
+    )
+    if not setup.communication.pushes or setup.communication.disconnected_agents:
         return "holds", text
-    least = setting.least_push_weights.min()
+    least = setup.communication.least_push_weights.min()
     text += f" The smallest push weight is {least:.3g}"
     if least >= 0.1:
         return "holds", f"{text}."
-    is_even = not setting.network.objection("balanced", "column")
+    is_even = not setup.network.objection("balanced", "column")
     cure = '"balanced" keeps it at 1' if is_even else '"bounded" keeps it at 0.25 or more'
     return "holds", f"{text}, and divides that agent's step. algorithm.weights = {cure}."
 
 
 def boundedness(premises: Premises) -> Verdict:
-    model = premises.setting.model
+    model = premises.setup.model
     if model is None or premises.largest_norms is None:
         return _NO_TABLE
     if model.has_trace:
@@ -86,12 +88,12 @@ def boundedness(premises: Premises) -> Verdict:
             "A(x) and b(x) depend on the whole trace. The bounds need trace_decay = 0.",
         )
     matrix, offset = premises.largest_norms
-    b_max = "b is private" if premises.setting.is_private else f"b_max = {offset:.4g}"
+    b_max = "b is private" if premises.setup.is_private else f"b_max = {offset:.4g}"
     return "holds", f"A_max = {matrix:.4g} and {b_max}."
 
 
 def mixing(premises: Premises, plan: Plan | None) -> Verdict:
-    model, time = premises.setting.model, premises.mixing_time
+    model, time = premises.setup.model, premises.mixing_time
     if model is None:
         return _NO_TABLE
     if model.chain.period > 1:
@@ -113,8 +115,8 @@ def mixing(premises: Premises, plan: Plan | None) -> Verdict:
 
 
 def stability(premises: Premises) -> Verdict:
-    equation, gain = premises.setting.equation, premises.given_gain
-    if objection := instability(premises.setting):
+    equation, gain = premises.setup.equation, premises.given_gain
+    if objection := instability(premises.setup):
         return "dooms", objection
     if equation is None:
         return "unknown", "pushsa does not know this problem's mean A."
@@ -129,7 +131,7 @@ def steps(plan: Plan | None) -> Verdict:
         return "unknown", "There is no step."
     power, text = plan.step.power, f"α = {plan.steps}"
     if 0.5 < power <= 1:
-        default = "" if plan.setting.experiment.step else ", the default, with the gain −A⁻¹"
+        default = "" if plan.setup.experiment.step else ", the default, with the gain −A⁻¹"
         return "holds", f"{text}{default}."
     if power == 0:
         fault = "is constant, so the error stops at a floor, which `pushsa forecast` gives"
@@ -141,17 +143,17 @@ def steps(plan: Plan | None) -> Verdict:
 
 
 def influence(premises: Premises) -> Verdict:
-    setting = premises.setting
-    if objection := resonance(setting):
+    setup = premises.setup
+    if objection := resonance(setup):
         return "dooms", objection
-    if setting.disconnected_agents:
+    if setup.communication.disconnected_agents:
         return "unknown", "Influence needs a strongly connected network."
-    low, high = setting.influence.min(), setting.influence.max()
-    influence = f"is {low:.3g}" if np.isclose(low, high) else f"runs from {low:.3g} to {high:.3g}"
-    if setting.pushes:
-        return "holds", f"Push-SA does not need it: an agent's say {influence}."
+    low, high = setup.influence.min(), setup.influence.max()
+    size = f"is {low:.3g}" if np.isclose(low, high) else f"runs from {low:.3g} to {high:.3g}"
+    if setup.communication.pushes:
+        return "holds", f"Push-SA does not need it: an agent's influence {size}."
     if (swing := premises.influence_swing) == 0:
-        return "holds", f"The influence π is constant: an agent's say {influence}."
+        return "holds", f"The influence π is constant: an agent's influence {size}."
     moves = "is random" if swing is None else f"swings by {swing:.3g}"
     return "voids", (
         f"The influence π_t {moves}, and has no limit. θ* is the solution for its time average; "
@@ -160,23 +162,23 @@ def influence(premises: Premises) -> Verdict:
     )
 
 
-def scope(setting: Setting) -> Verdict:
-    if departures := "; ".join(_departures(setting)):
+def scope(setup: Setup) -> Verdict:
+    if departures := "; ".join(_departures(setup)):
         return "voids", f"The theorems do not cover {departures}."
     return "holds", "One chain for all agents, a public A, and reliable links."
 
 
-def _departures(setting: Setting) -> Iterator[str]:
-    problem, model = setting.problem, setting.model
-    if setting.algorithm not in ("consensus", "push-sa"):
-        yield f'the rule {setting.algorithm} (use algorithm.name = "consensus" or "push-sa")'
+def _departures(setup: Setup) -> Iterator[str]:
+    problem, model = setup.problem, setup.model
+    if setup.algorithm.theorem is None:
+        yield f'the rule {setup.rule_name} (use algorithm.name = "consensus" or "push-sa")'
     if problem.own_samples:
         yield 'independent samples (use problem.samples = "shared")'
     if model and model.has_private_matrix:
         yield "an A that differs between agents"
-    if setting.experiment.algorithm.importance and np.ptp(setting.scales):
+    if setup.experiment.algorithm.importance and np.ptp(setup.scales):
         yield "unequal algorithm.importance"
-    if setting.faults:
+    if setup.communication.faults:
         yield 'lossy links (use links = "reliable")'
     if isinstance(problem, FiniteProblem) and problem.replay is not None:
         yield "a replayed path (leave `replay` out)"

@@ -7,15 +7,16 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from pushsa.analysis.preflight import objections
-from pushsa.analysis.setting import Setting
+from pushsa.analysis.setup import Setup
 from pushsa.columns import table
 from pushsa.inputs.loading import ExperimentLike, Overrides, load_experiment
+from pushsa.networks.network import WeightsError
+from pushsa.planning.outlook import listed
 from pushsa.planning.plan import Plan, plan_for
 from pushsa.prediction.assumptions import Finding, findings
 from pushsa.prediction.premises import Premises
 from pushsa.prediction.printout import Printout
 from pushsa.storage.wording import limits_differ
-from pushsa_agent.arrays import Floats
 from pushsa_agent.errors import InputError, blaming
 
 _MARKS = {"holds": "ok", "unknown": "?", "voids": "void", "dooms": "FAIL"}
@@ -81,33 +82,33 @@ def check(experiment: ExperimentLike, *, overrides: Overrides | None = None) -> 
 
     Raises InputError only if the experiment cannot be read.
     """
-    loaded = load_experiment(experiment, overrides)
+    loaded, bad_weights = load_experiment(experiment, overrides), ""
     with blaming(loaded.origin):
-        setting = Setting(loaded)
+        try:
+            setup = Setup.of(loaded)
+        except WeightsError as error:
+            bad_weights = error.args[0]
+            setup = Setup.of(load_experiment(loaded, {"algorithm.weights": "uniform"}))
     private = ["b is private, so θ* is unknown here, and the run needs `pushsa deploy`."]
     found = Check(
         problems=[],
         ok=True,
-        connected=not setting.disconnected_agents,
-        stranded=setting.disconnected_agents,
-        names=setting.problem.names,
-        agent_names=setting.network.names,
-        notes=setting.notes + private * setting.is_private,
+        connected=not setup.communication.disconnected_agents,
+        stranded=setup.communication.disconnected_agents,
+        names=setup.problem.names,
+        agent_names=setup.network.names,
+        notes=setup.notes + private * setup.is_private,
     )
-    plan = None
+    if bad_weights:  # without weights there is nothing more to test
+        return _refused(found, [bad_weights])
     try:
-        setting.communication_schedule  # noqa: B018 (without weights there is nothing more to test)
-    except InputError as error:
-        return _refused(found, [str(error)])
-    try:
-        problems, plan = objections(setting), plan_for(setting, skip_checks=True)
-        plan.records  # noqa: B018 (checks [record])
+        problems, plan = objections(setup), plan_for(setup, skip_checks=True)
     except InputError as error:
         problems, plan = [str(error)], None
-    if plan and not problems and plan.averaging != "none" and plan.interval_caveat:
-        caveat = f"There will be no 95% interval: {plan.interval_caveat}."
+    if plan and not problems and plan.program.averaging != "none" and plan.outlook.no_interval:
+        caveat = f"There will be no 95% interval: {plan.outlook.no_interval}."
         found = replace(found, notes=[*found.notes, caveat])
-    return _refused(_with_figures(found, setting, plan), problems)
+    return _refused(_with_figures(found, setup, plan), problems)
 
 
 def _refused(found: Check, problems: list[str]) -> Check:
@@ -118,12 +119,12 @@ def _refused(found: Check, problems: list[str]) -> Check:
     return replace(found, ok=not problems, problems=problems, findings=found.findings + others)
 
 
-def _with_figures(found: Check, setting: Setting, plan: Plan | None) -> Check:
+def _with_figures(found: Check, setup: Setup, plan: Plan | None) -> Check:
     # The default's own gain would make every A look the same, so only a given one counts.
-    gain = plan.gain if plan and setting.experiment.step else None
-    premises, equation = Premises(setting, gain), setting.equation
+    gain = plan.gain if plan and setup.experiment.step else None
+    premises, equation = Premises(setup, gain), setup.equation
     gamma_min, gamma_max = premises.gammas or (None, None)
-    limit, average = setting.limit, setting.average_limit
+    limit, average = setup.limit, setup.average_limit()
     distance = None if limit is None or average is None else math.dist(limit, average)
     return replace(
         found,
@@ -131,17 +132,15 @@ def _with_figures(found: Check, setting: Setting, plan: Plan | None) -> Check:
         margin=equation.margin(gain) if equation else None,
         gamma_min=gamma_min,
         gamma_max=gamma_max,
-        period=setting.model.chain.period if setting.model else None,
+        period=setup.model.chain.period if setup.model else None,
         window=premises.window,
         diameter=premises.diameter and premises.diameter[0],
-        influence=_listed(setting.influence) if found.connected else None,
-        min_push_weight=float(setting.least_push_weights.min()) if found.connected else None,
-        limit=_listed(limit),
-        average_limit=_listed(average),
+        influence=listed(setup.influence) if found.connected else None,
+        min_push_weight=float(setup.communication.least_push_weights.min())
+        if found.connected
+        else None,
+        limit=listed(limit),
+        average_limit=listed(average),
         distance_from_average=distance,
         findings=findings(premises, plan),
     )
-
-
-def _listed(values: Floats | None) -> list[float] | None:
-    return None if values is None else values.tolist()

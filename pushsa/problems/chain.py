@@ -14,7 +14,7 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from pushsa.markov import LongRun, reachable
-from pushsa.problems.sources import DRAW_BITS, Moves
+from pushsa.problems.sources import DRAW_BITS, Moves, Walk
 from pushsa_agent.arrays import Floats, Integers
 from pushsa_agent.errors import InputError
 
@@ -129,7 +129,10 @@ class Chain:
         identity = sparse.eye_array(self.emission.shape[0])
         return splu(sparse.csc_array(identity - self.emission @ onward))
 
-    def moves(self) -> Moves:
+    def walk(self, seed: int, replicas: int, agents: int | None) -> Walk:
+        return Walk(self._moves(), self.starts, seed, replicas, agents)
+
+    def _moves(self) -> Moves:
         rows = self.emission
         lengths, firsts = np.diff(rows.indptr), rows.indptr[:-1]
         node = np.repeat(np.arange(len(lengths)), lengths)

@@ -11,9 +11,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from pushsa.inputs.schema import TD
 from pushsa.problems.problem import FiniteProblem
-from pushsa.problems.td import Transitions, td_problem
+from pushsa.problems.td import TDKeys, Transitions, td_problem
 from pushsa_agent import limits
 from pushsa_agent.arrays import Floats
 from pushsa_agent.errors import InputError, blaming
@@ -23,7 +22,7 @@ _TRIAL_STEPS = 2_000
 _LIVE = 'step the environment live with kind = "stream"; `pushsa examples cartpole` shows how'
 
 
-def td_from_environment(spec: TD, agents: int) -> FiniteProblem:
+def td_from_environment(spec: TDKeys, agents: int) -> FiniteProblem:
     table, start = _transition_table(spec)
     limits.require_at_most("states", len(start), limits.STATES)
     policy = _policy(spec.policy_file, len(start), len(table[0]))
@@ -57,7 +56,7 @@ def td_from_environment(spec: TD, agents: int) -> FiniteProblem:
     return replace(td_problem(spec, moves, start, rewards, features), notes=notes)
 
 
-def _transition_table(spec: TD) -> tuple[Any, Floats]:
+def _transition_table(spec: TDKeys) -> tuple[Any, Floats]:
     assert spec.environment
     options = {key: value for key, value in (spec.options or {}).items() if key != "render_mode"}
     _require_tabular(options)

@@ -1,28 +1,59 @@
 """kind = "linear": A(x) and b^i(x) given outright, on the states of a chain."""
 
-from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
+from pydantic import model_validator
 from scipy import sparse
 
+from pushsa.inputs.code import load_code
+from pushsa.inputs.schema import CodeName, Experiment, File, ProblemKeys
 from pushsa.problems.chain import Chain, stationary_law
 from pushsa.problems.models import DenseModel
 from pushsa.problems.problem import FiniteProblem, numbered, require_agents
 from pushsa_agent import limits
 from pushsa_agent.arrays import Floats, Integers
 from pushsa_agent.errors import InputError, blaming
-from pushsa_agent.learning.terms import DenseTerms
+from pushsa_agent.learning.private import PrivateOffsets
+from pushsa_agent.learning.tables import DenseTerms
 from pushsa_agent.readers.arrays import (
     origin_of,
     read_arrays,
-    read_matrix,
     require_probabilities,
     require_shape,
 )
+from pushsa_agent.users_code import users_code
 
 
-def linear_problem(data: Any, agents: int | None, own_samples: bool) -> FiniteProblem:
+class ArrayKeys(ProblemKeys):
+    """Of a kind that can be given as named arrays."""
+
+    file_keys: ClassVar[tuple[str, ...]] = ("file",)
+    code_keys = ("arrays",)
+
+    file: File = None
+    arrays: CodeName | None = None
+
+    def data(self, experiment: Experiment) -> Any:
+        if self.arrays is None:
+            return self.file
+        with users_code("`problem.arrays`"):
+            return load_code(self.arrays, experiment.code, "problem.arrays").function()
+
+
+class LinearKeys(ArrayKeys):
+    kind: Literal["linear"]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self.require_one_of("file", "arrays")
+        return self
+
+    def build(self, experiment: Experiment, agents: int | None) -> FiniteProblem:
+        return _linear_problem(self.data(experiment), agents, self.own_samples)
+
+
+def _linear_problem(data: Any, agents: int | None, own_samples: bool) -> FiniteProblem:
     arrays = read_arrays(data, ["P", "A"], ["b", "start", "replay"])
     with blaming(origin_of(data)):
         transitions = require_probabilities(square(arrays["P"]), "P")
@@ -36,12 +67,6 @@ def linear_problem(data: Any, agents: int | None, own_samples: bool) -> FinitePr
         start = start_law(arrays, states) if "start" in arrays else stationary_law(transitions)
         replay = _replay(arrays["replay"], states, own_samples) if "replay" in arrays else None
 
-    def read_private(file: Path, agent_name: str) -> Floats:
-        own = read_matrix(file, "b")
-        with blaming(file):
-            require_shape(own, "b", S_K=(states, size), N_S_K=(1, states, size))
-        return own.reshape(states, size)
-
     # One more node, before the first round, draws X_0.
     emission = sparse.csr_array(np.vstack([transitions, start]))
     chain = Chain(emission, np.arange(states), np.array([states]))
@@ -49,14 +74,13 @@ def linear_problem(data: Any, agents: int | None, own_samples: bool) -> FinitePr
         matrices.reshape(-1, states, size, size),
         np.zeros((1, states, size)) if offsets is None else offsets,
     )
-    return FiniteProblem(
+    return FiniteProblem.of(
+        DenseModel(chain, terms, own_samples),
+        PrivateOffsets(states, size) if offsets is None else None,
         names=numbered(size),
         agents=fixed or require_agents(agents),
-        own_samples=own_samples,
-        model=DenseModel(chain, terms, own_samples),
         has_numbered_data=offsets is not None,
         replay=replay,
-        read_private=read_private if offsets is None else None,
     )
 
 

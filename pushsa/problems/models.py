@@ -13,7 +13,7 @@ from scipy import linalg
 
 from pushsa.problems.chain import Chain
 from pushsa_agent.arrays import Floats
-from pushsa_agent.learning.terms import DenseTerms, RankOneTerms, Terms
+from pushsa_agent.learning.tables import DenseTerms, RankOneTerms, Tables
 
 
 def blend(table: Floats, influence: Floats) -> Floats:
@@ -41,7 +41,7 @@ class Factors(NamedTuple):
 @dataclass(frozen=True)
 class Model(ABC):
     chain: Chain
-    terms: Terms
+    terms: Tables
     own_samples: bool
 
     @property

@@ -1,17 +1,21 @@
 """What every kind of problem gives to a run."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from functools import reduce
-from pathlib import Path
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 from pushsa.problems.models import Model
-from pushsa.problems.sources import Replay, Walk
+from pushsa.problems.sources import Replay
 from pushsa_agent.arrays import Floats, Integers
 from pushsa_agent.errors import InputError
-from pushsa_agent.learning.terms import Drifts, Terms
+from pushsa_agent.learning.drift import Terms
+from pushsa_agent.learning.private import Private
 from pushsa_coordinator.services.interfaces import Source
+
+_MISSING_TARGETS = (
+    "the problem gives no targets or rewards (`targets`, or the array `b` or `rewards`). Add them "
+    "or, if they are private, use `pushsa deploy` and give each agent --data."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,67 +23,52 @@ class Problem(ABC):
     names: list[str]  # of θ's entries
     agents: int
     own_samples: bool
+    terms: Terms  # what the agents are given
+    private: Private | None = None  # how each reads its own b; that of the terms is then zero
     agent_names: list[str] | None = None
     has_numbered_data: bool = False  # its data tells the agents apart by number alone
     site_weights: Floats | None = None  # where the problem itself weights its agents
+    sample_bytes: int = 4  # at most
+    missing_part: str = ""  # why it cannot run from the experiment alone, if it cannot
     notes: list[str] = field(default_factory=list)
-
-    @property
-    def sample_bytes(self) -> int:
-        """An upper bound on one sample."""
-        return 4
-
-    @property
-    def missing_part(self) -> str:
-        """Why the problem cannot run from the experiment alone, if it cannot."""
-        return ""
 
     @abstractmethod
     def source(self, seed: int, replicas: int) -> Source: ...
-
-    @abstractmethod
-    def drifts(self, gains: list[Floats]) -> Drifts:
-        """Multiplied by each of these in turn."""
 
     def mean(self, influence: Floats) -> tuple[Floats, Floats] | None:
         """A and b, if they are known."""
         return None
 
+    @property
+    def has_private_matrix(self) -> bool:
+        """Whether the agents' own A are known to differ."""
+        return False
+
 
 @dataclass(frozen=True, kw_only=True)
 class FiniteProblem(Problem):
+    """One whose whole model is known, so that pushsa can analyse it."""
+
     model: Model
     replay: Integers | None = None
-    # Set where b is private: reads one agent's b from its file. The model's own b is then zero.
-    read_private: Callable[[Path, str], Floats] | None = None
 
-    @property
-    def missing_part(self) -> str:
-        if self.read_private is None:
-            return ""
-        return (
-            "the problem gives no targets or rewards (`targets`, or the array `b` or `rewards`). "
-            "Add them or, if they are private, use `pushsa deploy` and give each agent --data."
-        )
+    @classmethod
+    def of(cls, model: Model, private: Private | None = None, **fields: Any) -> Self:
+        fields |= {"missing_part": _MISSING_TARGETS} if private else {}
+        fields.setdefault("own_samples", model.own_samples)
+        return cls(model=model, terms=model.terms, private=private, **fields)
 
     def source(self, seed: int, replicas: int) -> Source:
         if self.replay is not None:
             return Replay(self.replay, replicas)
-        chain = self.model.chain
-        agents = self.agents if self.own_samples else None
-        return Walk(chain.moves(), chain.starts, seed, replicas, agents)
-
-    def drifts(self, gains: list[Floats]) -> Terms:
-        return reduce(lambda terms, gain: terms.with_gain(gain), gains, self.model.terms)
+        return self.model.chain.walk(seed, replicas, self.agents if self.own_samples else None)
 
     def mean(self, influence: Floats) -> tuple[Floats, Floats]:
         return self.model.mean(influence)
 
-    def with_private(self, file: Path, agent_name: str) -> "FiniteProblem":
-        """The problem as one agent sees it."""
-        assert self.read_private
-        terms = self.model.terms._replace(offsets=self.read_private(file, agent_name)[None])
-        return replace(self, model=replace(self.model, terms=terms), read_private=None)
+    @property
+    def has_private_matrix(self) -> bool:
+        return self.model.has_private_matrix
 
 
 def require_agents(agents: int | None) -> int:

@@ -1,28 +1,27 @@
 """kind = "td": policy evaluation by TD(λ), from a list of transitions."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import model_validator
 from scipy import sparse
 
-from pushsa.inputs.schema import TD
+from pushsa.inputs.schema import Experiment, File, Probability
 from pushsa.markov import reachable
 from pushsa.problems.chain import Chain, stationary_law
-from pushsa.problems.linear import square, start_law
+from pushsa.problems.linear import ArrayKeys, square, start_law
 from pushsa.problems.models import RankOneModel
 from pushsa.problems.problem import FiniteProblem, numbered, require_agents
 from pushsa_agent import limits
 from pushsa_agent.arrays import Floats, Integers
 from pushsa_agent.errors import InputError, blaming
-from pushsa_agent.learning.terms import RankOneTerms
+from pushsa_agent.learning.private import PrivateRewards
+from pushsa_agent.learning.tables import RankOneTerms
 from pushsa_agent.readers.arrays import (
     origin_of,
     read_arrays,
-    read_matrix,
     require_probabilities,
     require_shape,
 )
@@ -45,7 +44,32 @@ class Transitions(NamedTuple):
         return Transitions._make(column[kept] for column in self)
 
 
-def td_from_arrays(spec: TD, data: Any, agents: int | None) -> FiniteProblem:
+class TDKeys(ArrayKeys):
+    file_keys = ("file", "policy_file", "features_file")
+
+    kind: Literal["td"]
+    discount: Probability
+    trace_decay: Probability = 0.0
+    environment: str | None = None
+    options: dict[str, Any] | None = None
+    policy_file: File = None
+    features_file: File = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.require_one_of("environment", "file", "arrays") != "environment":
+            self.forbid("goes with `environment`", "options", "policy_file", "features_file")
+        return self
+
+    def build(self, experiment: Experiment, agents: int | None) -> FiniteProblem:
+        if self.environment is None:
+            return _from_arrays(self, self.data(experiment), agents)
+        from pushsa.problems.environments import td_from_environment  # Gymnasium is slow to load
+
+        return td_from_environment(self, require_agents(agents))
+
+
+def _from_arrays(spec: TDKeys, data: Any, agents: int | None) -> FiniteProblem:
     arrays = read_arrays(data, ["P"], ["rewards", "features", "start", "terminal"])
     with blaming(origin_of(data)):
         matrix = square(arrays["P"])
@@ -65,29 +89,17 @@ def td_from_arrays(spec: TD, data: Any, agents: int | None) -> FiniteProblem:
         here, there = np.nonzero(matrix)
         moves = Transitions(here, there, matrix[here, there], terminal[there])
         moves = moves.only(moves.reachable_from(start))
-
-        def by_transition(rewards: Floats) -> Floats:
-            require_shape(rewards, "rewards", N_S=(None, states), N_S_S=(None, states, states))
-            return rewards[:, moves.here] if rewards.ndim == 2 else rewards[:, *moves[:2]]
-
-        rewards = by_transition(arrays.get("rewards", np.zeros((1, states))))
+        private = PrivateRewards(states, moves.here, moves.there)
+        rewards = private.by_transition(arrays.get("rewards", np.zeros((1, states))))
         problem = td_problem(spec, moves, start, rewards, arrays.get("features"))
     if "rewards" in arrays:
         return replace(problem, has_numbered_data=True)
-    return replace(problem, agents=require_agents(agents), read_private=_reader(by_transition))
-
-
-def _reader(by_transition: Callable[[Floats], Floats]) -> Callable[[Path, str], Floats]:
-    def read_private(file: Path, agent_name: str) -> Floats:
-        with blaming(file):
-            own: Floats = by_transition(read_matrix(file, "rewards").squeeze()[None])[0]
-        return own
-
-    return read_private
+    agents = require_agents(agents)
+    return FiniteProblem.of(problem.model, private, names=problem.names, agents=agents)
 
 
 def td_problem(
-    spec: TD, moves: Transitions, start: Floats, rewards: Floats, features: Floats | None
+    spec: TDKeys, moves: Transitions, start: Floats, rewards: Floats, features: Floats | None
 ) -> FiniteProblem:
     """The moves are those that can happen, and `rewards` is (agents, moves)."""
     states, here = np.unique(moves.here, return_inverse=True)
@@ -120,6 +132,5 @@ def td_problem(
     discount = np.where(moves.ends_episode, 0.0, spec.discount)
     carry = discount * spec.trace_decay
     terms = RankOneTerms(features, features, here, there, discount, carry, rewards)
-    own_samples = spec.samples == "independent"
-    model = RankOneModel(chain, terms, own_samples)
-    return FiniteProblem(names=names, agents=len(rewards), own_samples=own_samples, model=model)
+    model = RankOneModel(chain, terms, spec.own_samples)
+    return FiniteProblem.of(model, names=names, agents=len(rewards))

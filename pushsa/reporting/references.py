@@ -16,7 +16,7 @@ import numpy as np
 from rich.filesize import decimal
 
 from pushsa.planning.plan import Plan
-from pushsa.prediction.baselines import baseline_errors
+from pushsa.prediction.baselines import baseline_errors, can_centralise
 from pushsa.prediction.forecast.curve import quick_forecast
 from pushsa.prediction.forecast.dynamics import has_fixed_path, why_not_jump_linear
 from pushsa.reporting.charts import log_spread, spread
@@ -24,7 +24,7 @@ from pushsa.reporting.traffic import traffic, typical_arcs
 from pushsa.storage import disk
 from pushsa.storage.wording import counted
 from pushsa_agent.arrays import Floats
-from pushsa_agent.learning.learner import DivergenceError
+from pushsa_agent.learning.divergence import DivergenceError
 
 MAX_DRAWN_AGENTS, _MAX_DRAWN_ARCS = 150, 1_200
 _ARC_CELLS = 80  # along each side of the square that shows a larger network
@@ -67,7 +67,7 @@ def work_out(plan: Plan, recorded: Floats, budget_s: float) -> References:
     makers: dict[str, Callable[[], Reference | None]] = {"arcs": partial(_arcs, plan)}
     if len(rounds):
         makers["traffic"] = partial(_traffic, plan, int(rounds[-1]))
-    if len(rounds) and budget_s and plan.setting.limit is not None:
+    if len(rounds) and budget_s and plan.setup.limit is not None:
         makers |= {
             "forecast": partial(_forecast, plan, rounds, min(share_s, _MAX_THEORY_S)),
             "efficient error": partial(_efficient, plan, rounds, min(budget_s, _MAX_THEORY_S)),
@@ -96,7 +96,7 @@ def _within(rounds: Floats, at: list[int], values: list[float]) -> tuple[Floats,
 
 
 def _forecast(plan: Plan, rounds: Floats, budget_s: float) -> Reference:
-    if reason := why_not_jump_linear(plan.setting):
+    if reason := why_not_jump_linear(plan.setup):
         return only_note(f"There is no exact forecast, as {reason}.")
     forecast = quick_forecast(plan, budget_s)
     if forecast is None or forecast.round[0] > rounds[-1]:
@@ -107,16 +107,16 @@ def _forecast(plan: Plan, rounds: Floats, budget_s: float) -> Reference:
 
 
 def _efficient(plan: Plan, rounds: Floats, budget_s: float) -> Reference | None:
-    setting, model = plan.setting, plan.setting.model
-    if model is None or setting.equation is None or has_fixed_path(setting):
+    setup, model = plan.setup, plan.setup.model
+    if model is None or setup.equation is None or has_fixed_path(setup):
         return None
-    passes = setting.agents if model.own_samples and model.chain.owner is None else 1
-    work = len(model.chain.law) * setting.dimension * (setting.dimension + setting.agents)
+    passes = setup.agents if model.own_samples and model.chain.owner is None else 1
+    work = len(model.chain.law) * setup.dimension * (setup.dimension + setup.agents)
     if passes * (2e-4 + 1e-9 * work) > budget_s:
         return only_note("The efficient error would take too long to work out here.")
-    covariance = setting.equation.efficient_covariance(setting.influence)
-    assert setting.limit is not None
-    if covariance is None or (size := np.trace(covariance)) <= 1e-14 * sum(setting.limit**2):
+    covariance = setup.equation.efficient_covariance(setup.influence)
+    assert setup.limit is not None
+    if covariance is None or (size := np.trace(covariance)) <= 1e-14 * sum(setup.limit**2):
         return None  # with no noise there is no such floor
     note = (
         f"The efficient error, {size:.3g} / t, is the least that a method that learns from these "
@@ -133,8 +133,10 @@ def _bound(plan: Plan, rounds: Floats) -> Reference | None:
 
 
 def _baseline(plan: Plan, rounds: Floats, budget_s: float, centralised: bool) -> Reference | None:
-    if plan.setting.agents == 1:
+    if plan.setup.agents == 1:
         return None
+    if centralised and not can_centralise(plan):
+        return only_note("The centralised baseline would take too long for so many agents.")
     errors: list[float] = []
     wanted, ending = rounds.astype(int).tolist(), "diverges after round {:,.0f}"
     with suppress(DivergenceError):
@@ -147,7 +149,7 @@ def _baseline(plan: Plan, rounds: Floats, budget_s: float, centralised: bool) ->
 
 def _arcs(plan: Plan) -> Reference:
     """Sources and targets. Too many to draw one by one are merged into the cells of a square."""
-    agents, (source, target, rounds) = plan.setting.agents, typical_arcs(plan.setting)
+    agents, (source, target, rounds) = plan.setup.agents, typical_arcs(plan.setup)
     cell = math.ceil(agents / _ARC_CELLS) if agents > MAX_DRAWN_AGENTS else 1
     side = math.ceil(agents / cell)
     cells = np.flatnonzero(np.bincount(source // cell * side + target // cell))
@@ -165,14 +167,13 @@ def is_drawable(agents: int, arcs: Reference) -> bool:
 
 def _traffic(plan: Plan, rounds: int) -> Reference:
     """Messages sent and received in a round, by agent; for many agents, by rank."""
-    setting, (sent, received, is_exact) = plan.setting, traffic(plan.setting, rounds)
-    theta = np.zeros((setting.experiment.replicas, setting.dimension))
-    total, size = sent.sum(), setting.rule.start(theta).nbytes
+    setup, (sent, received, is_exact) = plan.setup, traffic(plan.setup, rounds)
+    total, size = sent.sum(), setup.payload_bytes()
     note = (
         f"By the schedule, the agents sent each other {'' if is_exact else 'about '}"
         f"{total:,.0f} messages of {size:,} bytes: {decimal(round(total * size))}, before framing."
     )
-    if setting.faults:
+    if setup.communication.faults:
         note += " Lost ones count too, and on lossy links each has a receipt besides."
     if len(sent) > MAX_DRAWN_AGENTS:
         sent, received = (np.sort(each)[spread(len(each))] for each in (sent, received))

@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 
 from pushsa.analysis.rounds import burn_in
-from pushsa.analysis.standard_errors import robust_standard_errors
 from pushsa.inputs.loading import load_experiment
 from pushsa.inputs.schema import Experiment
 from pushsa.planning.plan import Plan
-from pushsa.storage import disk
+from pushsa.storage import disk, format1
 from pushsa.storage.journal import Journal
 from pushsa.storage.saving import (
     experiment_digest,
@@ -65,8 +64,8 @@ def require_empty(folder: Path) -> None:
 def begin(plan: Plan, folder: Path, on: str) -> None:
     """Write what is known before the first round. If cut short, this can be done again."""
     (folder / BEGINNING_MARK).touch()
-    setting, experiment = plan.setting, plan.experiment
-    links = setting.links
+    setup, experiment = plan.setup, plan.experiment
+    links = setup.links
     if links and callable(experiment.network.function):
         # A function from a notebook cannot be found again by name, so keep what it returned.
         network = {"function": None, "period": None, "file": links.as_table()}
@@ -104,8 +103,14 @@ def amend(plan: Plan, folder: Path, on: str) -> None:
     summary = read_summary(folder)
     if summary["format"] == 1:  # first, so that no folder claims checksums that it lacks
         Journal(folder).add_checksums()
+        format1.name_state(folder, summary["algorithm"])
     save_experiment(plan.experiment, folder)
-    changes = {"format": FORMAT, "on": on, "no_interval": plan.interval_caveat, disk.CHECKSUM: None}
+    changes = {
+        "format": FORMAT,
+        "on": on,
+        "no_interval": plan.outlook.no_interval,
+        disk.CHECKSUM: None,
+    }
     disk.write_json(folder / "summary.json", description(plan) | summary | changes)
 
 
@@ -135,42 +140,42 @@ def _digests(experiment: Experiment) -> dict[str, Any]:
 
 
 def description(plan: Plan) -> dict[str, Any]:
-    setting = plan.setting
+    setup, outlook = plan.setup, plan.outlook
     return {
-        "name": setting.experiment.name,
-        "problem": setting.experiment.problem.kind,
-        "names": setting.problem.names,
-        "standard_error": robust_standard_errors(setting),
-        "limit": setting.limit,
-        "average_limit": setting.average_limit,
-        "no_interval": plan.interval_caveat,
-        "algorithm": setting.algorithm,
-        "weights": setting.weights,
+        "name": setup.experiment.name,
+        "problem": setup.experiment.problem.kind,
+        "names": setup.problem.names,
+        "standard_error": outlook.standard_error,
+        "limit": outlook.limit,
+        "average_limit": outlook.average_limit,
+        "no_interval": outlook.no_interval,
+        "algorithm": setup.rule_name,
+        "weights": setup.communication.weights,
         "step": str(plan.steps),
         "gain": plan.step.gain_kind,
         "estimator": plan.step.estimator,
-        "replicas": setting.experiment.replicas,
-        "agent_names": setting.network.names,
-        "influence": None if setting.disconnected_agents else setting.influence,
-        "notes": setting.notes,
+        "replicas": setup.experiment.replicas,
+        "agent_names": setup.network.names,
+        "influence": None if setup.communication.disconnected_agents else setup.influence,
+        "notes": outlook.notes,
     }
 
 
 def writer_for(plan: Plan, folder: Path) -> RunWriter:
-    setting, experiment = plan.setting, plan.setting.experiment
+    setup, experiment = plan.setup, plan.setup.experiment
     max_bytes = experiment.record.max_megabytes * 1e6
-    state_bytes = 8 * setting.agents * (experiment.replicas * setting.dimension + 1)
+    state_bytes = 8 * setup.agents * (experiment.replicas * setup.dimension + 1)
     stride = math.ceil(len(plan.records) / max(1, max_bytes // state_bytes))
     return RunWriter(
         folder=folder.resolve(),
         rounds=experiment.rounds,
-        agent_names=setting.network.names,
-        limit=setting.limit,
-        influence=np.array(setting.influence),
-        burn_in=None if plan.averaging == "none" else burn_in(experiment.rounds),
-        interval_steps=None if plan.interval_caveat else plan.steps,
+        agent_names=setup.network.names,
+        limit=None if plan.outlook.limit is None else np.array(plan.outlook.limit),
+        influence=np.array(setup.influence),
+        burn_in=None if plan.program.averaging == "none" else burn_in(experiment.rounds),
+        interval_steps=None if plan.outlook.no_interval else plan.steps,
         state_rounds=frozenset(plan.records[::-stride]),
         max_state_bytes=max_bytes,
-        blow_up_size=plan.blow_up_size(),
+        blow_up_size=plan.outlook.blow_up_size,
         may_recover=plan.step.power > 0,
     )

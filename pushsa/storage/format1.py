@@ -1,4 +1,4 @@
-"""Finding damage in a run of format 1, which has no checksums.
+"""Runs of format 1: bringing a checkpoint up to date, and finding damage without checksums.
 
 Much of its journal is said twice: within an entry, in metrics.csv or in states.npz. The formulas
 here are those that wrote format 1, so they must not follow changes to the estimator.
@@ -18,6 +18,25 @@ from pushsa_agent.arrays import Floats, State
 _ROW = re.compile(r"^(\d+),((?:[-+.\w]*,){3})[\d.]+\n", re.ASCII | re.MULTILINE)
 _QUANTILE = 6.747
 _ROUNDING = 1e-10
+
+
+def name_state(folder: Path, algorithm: str) -> None:
+    """Format 1 has one array of state, with Push-SA's y as a last column. This can be repeated."""
+    path = folder / "checkpoint.npz"
+    arrays = disk.read_arrays(path) if path.exists() else {}
+    if "learners.state" not in arrays or ":" in algorithm:  # a user's rule keeps the one array
+        return
+    state = arrays.pop("learners.state")
+    if algorithm == "push-sa":
+        arrays["learners.theta_tilde"], arrays["learners.y"] = state[..., :-1], state[..., -1:]
+    else:
+        arrays["learners.theta"] = state
+    for name, parcels in arrays.items():
+        if name.endswith(".parcels") and parcels.size:
+            columns = parcels.reshape(-1, *state.shape[1:])
+            arrays[name] = np.c_[columns[..., :-1].reshape(len(columns), -1), columns[..., -1]]
+    with disk.replacing(path) as file:
+        np.savez(file, allow_pickle=False, **arrays)
 
 
 def require_consistent(folder: Path, summary: dict[str, Any]) -> None:

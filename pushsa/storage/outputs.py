@@ -9,7 +9,7 @@ import numpy as np
 from pushsa.storage import estimate
 from pushsa.storage.journal import METRICS, Entry
 from pushsa_agent.arrays import State
-from pushsa_agent.learning.algorithms import Steps
+from pushsa_agent.learning.steps import Steps
 
 CSV_HEADER = ",".join(METRICS) + "\n"
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Mapping
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -11,23 +11,23 @@ from typing import Any
 import numpy as np
 import tomli_w
 
-from pushsa.inputs import code
 from pushsa.inputs.loading import as_mapping
 from pushsa.inputs.schema import Experiment
+from pushsa.inputs.slots import code_slots, file_slots
 from pushsa.storage import disk
-from pushsa_agent.readers.files import reading
+from pushsa_agent.readers.files import file_digest
+from pushsa_agent.users_code import name_of, source_file
 
-_FILE_KEYS = ("file", "policy_file", "features_file", "gain")
 _EDGE_VALUES = ("weight", "probability", "delivery")
 
 
 def input_digests(experiment: Experiment) -> dict[str, str]:
     """The SHA-256 of each file that the experiment reads, by the key that names it."""
     values = as_mapping(experiment)
-    files = {key: table[slot] for key, table, slot in _file_slots(values)}
-    for key, table, slot in code.code_slots(values):
+    files = {key: table[slot] for key, table, slot in file_slots(values)}
+    for key, table, slot in code_slots(values):
         if isinstance(table[slot], str):
-            files[key] = code.source_file(table[slot], experiment.code)
+            files[key] = source_file(table[slot], experiment.code)
     return {key: file_digest(file) for key, file in files.items() if isinstance(file, Path)}
 
 
@@ -36,20 +36,20 @@ def missing_inputs(experiment: Experiment, keys: Container[str]) -> list[str]:
     values = as_mapping(experiment)
     files = [
         f"{table[slot]} (`{key}`)"
-        for key, table, slot in _file_slots(values)
+        for key, table, slot in file_slots(values)
         if key in keys and isinstance(table[slot], Path) and not table[slot].exists()
     ]
     return files + [
         f"the module of {table[slot]} in {experiment.code} (`code`)"
-        for key, table, slot in code.code_slots(values)
-        if key in keys and not code.source_file(table[slot], experiment.code)
+        for key, table, slot in code_slots(values)
+        if key in keys and not source_file(table[slot], experiment.code)
     ]
 
 
 def experiment_digest(experiment: Experiment, inputs: dict[str, str]) -> str:
     """Of all that decides the numbers of a round: not where files lie, or how long a run is."""
     values = as_mapping(experiment)
-    for key, table, slot in _file_slots(values):
+    for key, table, slot in file_slots(values):
         table[slot] = inputs[key]
     for key in ("rounds", "cluster", "code"):
         del values[key]
@@ -58,22 +58,17 @@ def experiment_digest(experiment: Experiment, inputs: dict[str, str]) -> str:
     ).hexdigest()
 
 
-def file_digest(path: Path) -> str:
-    with reading(path), path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def save_experiment(experiment: Experiment, folder: Path, *, copy_inputs: bool = False) -> Path:
     """Write experiment.toml. Objects from Python, and files if asked, go under inputs/."""
     values = as_mapping(experiment)
     inputs = folder.resolve() / "inputs"
-    for key, table, slot in _file_slots(values):
+    for key, table, slot in file_slots(values):
         table[slot] = _place(table[slot], inputs / key, copy_inputs)
     uses_code = False
-    for _, table, slot in code.code_slots(values):
-        table[slot] = table[slot] if isinstance(table[slot], str) else code.name_of(table[slot])
+    for _, table, slot in code_slots(values):
+        table[slot] = table[slot] if isinstance(table[slot], str) else name_of(table[slot])
         uses_code |= not table[slot].startswith("pushsa.")
-        if copy_inputs and (file := code.source_file(table[slot], experiment.code)):
+        if copy_inputs and (file := source_file(table[slot], experiment.code)):
             copy = inputs / "code" / file.relative_to(experiment.code)
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, copy)
@@ -88,20 +83,10 @@ def save_experiment(experiment: Experiment, folder: Path, *, copy_inputs: bool =
 
 def live_code(experiment: Experiment) -> dict[str, Any]:
     """Functions and classes given as objects, which a saved experiment can only name."""
-    slots = code.code_slots(as_mapping(experiment))
+    slots = code_slots(as_mapping(experiment))
     given = {key: table[slot] for key, table, slot in slots if callable(table[slot])}
     given.pop("network.function", None)  # what it returned is saved as a table
     return given
-
-
-def _file_slots(values: dict[str, Any]) -> Iterator[tuple[str, Any, Any]]:
-    for section in ("problem", "network", "step"):
-        table = values.get(section, {})
-        for key in _FILE_KEYS:
-            if not isinstance(table.get(key, ""), str):
-                yield f"{section}.{key}", table, key
-        for index in range(len(table.get("files", ()))):
-            yield f"{section}.files.{index}", table["files"], index
 
 
 def _place(data: Any, home: Path, copy: bool) -> str:

@@ -12,8 +12,9 @@ from pushsa.storage import disk
 from pushsa.storage.journal import Entry, Journal
 from pushsa.storage.outputs import CSV_HEADER, csv_row, outputs
 from pushsa_agent.arrays import Floats, State
-from pushsa_agent.learning.algorithms import Steps
-from pushsa_agent.learning.learner import CEILING, DivergenceError, Reading
+from pushsa_agent.learning.divergence import CEILING, require_below
+from pushsa_agent.learning.learner import Reading
+from pushsa_agent.learning.steps import Steps
 from pushsa_agent.protocol.members import role_of
 from pushsa_agent.protocol.messages import Identity, Outcome, Overview
 from pushsa_coordinator.services.interfaces import Checkpoint, Epoch
@@ -89,14 +90,11 @@ class RunWriter:
 
     @disk.writing()
     def record(self, round: int, reading: Reading) -> None:
-        theta = reading.theta.swapaxes(0, 1)
         is_excused = self.may_recover and round < self.rounds
-        if not max(theta.max(), -theta.min()) < (CEILING if is_excused else self.blow_up_size):
-            agent = int(abs(theta).max(axis=(0, 2)).argmax())
-            raise DivergenceError(round, agent, theta[:, agent])
+        require_below(CEILING if is_excused else self.blow_up_size, round, reading.theta)
 
         # mse = disagreement + the error of the mean, with one pass over the large array.
-        theta = np.ascontiguousarray(theta)
+        theta = np.ascontiguousarray(reading.theta.swapaxes(0, 1))
         mean = np.einsum("rnk->rk", theta) / theta.shape[1]
         apart = theta - mean[:, None]
         disagreement = np.einsum("rnk,rnk->r", apart, apart) / theta.shape[1]
@@ -128,7 +126,9 @@ class RunWriter:
             (self.folder / name).unlink(missing_ok=True)
         status = {"left": "interrupted", "refused": "failed"}.get(outcome.status, outcome.status)
         saved, entries = self._journal.saved(), self._journal.entries()
-        steps = self.interval_steps if status == "finished" else None
+        needed = int(np.max(saved.checkpoint.learners.get("interval_rounds", 0)))
+        is_short = status == "finished" and needed > self.rounds
+        steps = self.interval_steps if status == "finished" and not is_short else None
         results = outputs(entries, self.burn_in, steps, self.max_state_bytes)
         changes: dict[str, Any] = {"rounds": saved.checkpoint.round, "seconds": saved.seconds}
         if results:
@@ -138,4 +138,9 @@ class RunWriter:
             changes = results.summary | (changes if is_later else {})
         self._rewrite_metrics()
         answer = {"estimate": None} if status == "diverged" else {}
+        if is_short:
+            changes["no_interval"] = (
+                "an agent's private data has rare, large outcomes, which a run this short may "
+                f"miss. To get one, set rounds = {needed} or more"
+            )
         self.update(**changes | answer, status=status, reason=outcome.reason)

@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from pushsa.inputs.code import source_file
 from pushsa.inputs.loading import as_mapping
 from pushsa.inputs.schema import Experiment
-from pushsa.storage.saving import file_digest
 from pushsa_agent.errors import InputError
+from pushsa_agent.readers.files import file_digest
+from pushsa_agent.users_code import source_file
 
 _ATOMS = str | bytes | int | float | complex | np.generic | range | None
 _CLASS_HOUSEKEEPING = ("_abc_impl", "__dict__", "__weakref__", "__firstlineno__", "__slotnames__")

@@ -10,18 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pushsa.inputs.code import name_of
 from pushsa.inputs.loading import (
     ExperimentLike,
     as_mapping,
     load_experiment,
-    parse_value,
-    shallow,
     split_override,
 )
 from pushsa.inputs.schema import Experiment
 from pushsa_agent import limits
 from pushsa_agent.errors import InputError
+from pushsa_agent.readers.toml import parse_value, shallow
+from pushsa_agent.users_code import name_of
 
 MAX_CELLS = 10_000
 _MAX_NAME = 120

@@ -1,5 +1,6 @@
 """Private targets stay on their host, and give the numbers that pooled ones would."""
 
+import re
 import struct
 from pathlib import Path
 
@@ -137,3 +138,24 @@ def test_a_file_that_changed_is_refused_at_the_rejoin(deployment, table):
     cluster.close()
     anew = deployment(experiment(rounds=10**8, private=True))
     assert "under other keys" in anew.extra("collector", "--out", str(cluster.results)).finish(2)
+
+
+def test_a_site_with_rare_large_targets_withholds_the_interval_until_the_run_is_long_enough(
+    deployment,
+):
+    rng = np.random.default_rng(1)
+    table = pd.DataFrame(rng.normal(size=(5000, 4)), columns=["x", *SITES])
+    table.loc[17, "oslo"] = 1e4
+    table.to_csv("all.csv", index=False)
+    cluster = deployment(experiment(private=True))
+    start_with_data(cluster, table)
+    cluster.finish()
+    result = pushsa.load(cluster.results)
+    assert result.interval is None
+    advice = re.search(r"rare, large outcomes.*rounds = (\d+)", result.summary["no_interval"])
+    assert int(advice[1]) > 5000
+
+    longer = deployment(experiment(int(advice[1]), private=True))
+    start_with_data(longer, table)
+    longer.finish()
+    assert pushsa.load(longer.results).interval is not None

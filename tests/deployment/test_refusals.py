@@ -9,7 +9,6 @@ import pytest
 import zmq
 from zmq.utils.monitor import recv_monitor_message
 
-from pushsa.deployment.public import read_manifest
 from pushsa.storage.summary import read_summary
 from pushsa_agent.protocol import wire
 from pushsa_agent.protocol.members import COLLECTOR, COORDINATOR, ORACLE
@@ -23,6 +22,7 @@ from pushsa_agent.protocol.messages import (
     Start,
     Stop,
 )
+from pushsa_agent.site.manifest import read_manifest
 from tests.deployment.by_hand import assert_same_bits
 
 FAILED = (
@@ -51,7 +51,7 @@ class Visitor:
             "collector": (zmq.DEALER, COLLECTOR, address["collector"]),
             "agent 0": (zmq.DEALER, 0, address["0"]),
         }
-        self._public = read_manifest(cluster.folder / "oracle" / "public")[1]
+        self._public = read_manifest(cluster.folder / "oracle" / "public").keys
 
     @contextmanager
     def dial(self, door, secret):

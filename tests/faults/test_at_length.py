@@ -14,7 +14,7 @@ import pushsa
 from tests.faults.world import faulty_seeds
 from tests.support.clusters import await_round, read
 from tests.support.commands import finish, shared_data, start, wait_for
-from tests.support.experiments import assert_same_bits, linear, setting, write
+from tests.support.experiments import assert_same_bits, linear, setup_of, write
 from tests.support.namespaces import deploy, lan
 
 pytestmark = [pytest.mark.thorough, pytest.mark.timeout(3600)]
@@ -85,7 +85,7 @@ def test_the_delivery_rates_of_the_intel_lab():
     network = {"file": shared_data("intel_connectivity.txt"), "directed": True}
     network |= {"columns": ["source", "target", "delivery"], "min_probability": 0.3}
     lossy = linear(53, network=network | {"component": "largest"}, links="lossy", **LONG)
-    links = setting(lossy).links
+    links = setup_of(lossy).links
     arcs = list(zip(links.source.tolist(), links.target.tolist(), strict=True))
     result = pushsa.run(lossy, "simulator")
     assert_near_the_loss_free_error(

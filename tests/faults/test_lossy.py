@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import pushsa
 from pushsa.storage.journal import Journal
-from pushsa_agent.learning.learner import DivergenceError
+from pushsa_agent.learning.divergence import DivergenceError
 from pushsa_agent.protocol.faults import Faults
 from pushsa_agent.protocol.graphs import Neighbourhood
 from pushsa_agent.protocol.messages import Parcel, Share, Snapshot
@@ -104,11 +104,11 @@ def test_what_cannot_work_is_refused(keys, complaint):
 @pytest.mark.parametrize("links", ["reliable", "lossy"])
 @pytest.mark.parametrize("poison", [np.nan, -np.inf])
 def test_a_value_that_is_not_finite_names_its_sender(links, poison):
-    job = plan(linear(links=links, step={"size": 0.1})).agent_job()
-    receiver = job.links(1, Mock(try_receive=lambda: None), float, 1, 0, Snapshot({}, {}))
+    job = plan(linear(links=links, step={"size": 0.1})).program.job()
+    receiver = job.exchange(1, Mock(try_receive=lambda: None), float, 1, 0, Snapshot({}, {}))
     values = np.array([poison, 0, 1]).tobytes()
     receiver.accept(3, Share(1, 0, values) if links == "reliable" else Parcel(1, 0, 1, values))
-    (sample,) = receiver.learner.prepare(np.zeros((1, 1), int))
+    (sample,) = receiver.learner.drift.prepare(np.zeros((1, 1), int))
     with pytest.raises(DivergenceError, match="3") as caught:
         list(receiver.run([(Neighbourhood([1, 3], np.ones(2) / 2, [], []), sample, 0.1)]))
     assert (caught.value.agent, caught.value.symptom) == (3, "are not finite")

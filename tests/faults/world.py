@@ -123,7 +123,7 @@ def prepared(variant):
     cluster = {"checkpoint_rounds": 7, "block_rounds": 4, "liveness_s": 2.5, "deadline_s": 0.05}
     experiment = linear(3, rounds=ROUNDS, step=step, cluster=cluster, record={"every": 3}, **keys)
     experiment["problem"]["samples"] = samples
-    return ClusterPlan(plan(experiment)), simulated(experiment, compiled=False).readings
+    return ClusterPlan(plan(experiment)), simulated(experiment, "lockstep").readings
 
 
 class World:

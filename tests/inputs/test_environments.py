@@ -9,12 +9,12 @@ from gymnasium.envs.toy_text import FrozenLakeEnv
 from gymnasium.wrappers import TransformReward
 
 import pushsa
-from tests.support.experiments import setting
+from tests.support.experiments import setup_of
 
 
 def limit(environment="FrozenLake-v1", **keys):
     problem = {"kind": "td", "environment": environment, "discount": 0.9, **keys}
-    return setting(
+    return setup_of(
         {"rounds": 9, "problem": problem, "network": {"kind": "ring", "agents": 2}}
     ).limit
 

@@ -11,7 +11,7 @@ from scipy import io, sparse
 
 import pushsa
 from tests.support.commands import shared_data
-from tests.support.experiments import setting
+from tests.support.experiments import setup_of
 
 ARCS = {("2", "10"), ("10", "1"), ("1", "2"), ("1", "10")}
 ROWS = "".join(f"{source},{target}\n" for source, target in sorted(ARCS))
@@ -25,8 +25,8 @@ def lake(file, **network):
 
 
 def arcs_by_round(experiment, rounds=1):
-    found = setting(experiment)
-    graphs, names = found.schedule().block(0, rounds), found.network.names
+    found = setup_of(experiment)
+    graphs, names = found.communication.schedule().block(0, rounds), found.network.names
     arcs = [each for each in zip(*graphs[1:4], strict=True) if each[1] != each[2]]
     return [{(names[a], names[b]) for g, a, b in arcs if g == graph} for graph in graphs.of_round]
 
@@ -41,7 +41,7 @@ def test_each_format_gives_the_same_graph():
     frame = pd.DataFrame(sorted(ARCS), columns=["source", "target"]).astype(int)
     for experiment in (*map(lake, ("g.graphml", "g.gml", "g.csv", graph, frame)), headless):
         assert arcs_by_round(experiment) == [ARCS]
-        assert setting(experiment).network.names == ["1", "2", "10"]
+        assert setup_of(experiment).network.names == ["1", "2", "10"]
 
 
 def test_in_matrix_market_the_row_sends():
@@ -81,7 +81,7 @@ def test_nodes_meet_agents_by_name():
 def test_a_faulty_edge_table_is_explained(text, keys, complaint):
     Path("g.csv").write_text(text)
     with pytest.raises(pushsa.InputError, match=complaint):
-        setting(lake("g.csv", **keys))
+        setup_of(lake("g.csv", **keys))
 
 
 @pytest.mark.parametrize(
@@ -94,14 +94,14 @@ def test_a_faulty_edge_table_is_explained(text, keys, complaint):
 )
 def test_the_topology_zoo(name, nodes, links, node):
     experiment = lake(shared_data(name))
-    names = setting(experiment).network.names
+    names = setup_of(experiment).network.names
     assert (len(names), len(arcs_by_round(experiment)[0])) == (nodes, 2 * links)
     assert node in names
 
 
 def test_the_workplace_trace():
     experiment = lake(shared_data("workplace_InVS_tij.dat.zip"), **CONTACTS)
-    found = setting(experiment)
+    found = setup_of(experiment)
     assert (found.agents, len(found.network.topology.order)) == (92, 108)
     result = pushsa.run(experiment, "simulator")
     np.testing.assert_allclose(result.estimate, result.limit, atol=0.05)

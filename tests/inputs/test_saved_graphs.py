@@ -12,7 +12,7 @@ import pushsa
 from pushsa.inputs.schema import NetworkKeys
 from pushsa.networks.reading import links_from_file
 from tests.inputs.test_graph_files import arcs_by_round, lake
-from tests.support.experiments import linear, setting
+from tests.support.experiments import linear, setup_of
 
 RING = {("a", "b"), ("b", "c"), ("c", "a")}
 BACK = {(b, a) for a, b in RING}
@@ -158,7 +158,7 @@ def test_dates_and_times_are_binned_in_seconds(times):
 
 def test_tenths_of_a_second_since_1970_have_a_bin_each():
     rows = "".join(f"{1_709_283_600 + tenth / 10:.1f},a,b\n" for tenth in range(50))
-    found = setting(lake(saved(f"time,source,target\n{rows}"), bin=0.1))
+    found = setup_of(lake(saved(f"time,source,target\n{rows}"), bin=0.1))
     assert len(found.network.topology.order) == 50
 
 
@@ -196,7 +196,7 @@ def test_too_many_edges_are_refused_before_they_are_split():
 def meeting(file, agents):
     table = pd.DataFrame(np.eye(4), columns=["x", *agents])
     experiment = lake(file) | {"problem": pushsa.regression(table, ["x"], agents)}
-    return arcs_by_round(experiment)[0], setting(experiment).notes[:-1]
+    return arcs_by_round(experiment)[0], setup_of(experiment).notes[:-1]
 
 
 @pytest.mark.parametrize("agents", [["Old  Town", "c", "B"], ["n1", "n2", "n0"]])
@@ -205,7 +205,7 @@ def test_agents_meet_nodes_by_any_of_their_names(agents):
     nodes = "".join(f'<node id="n{n}"><data key="v">{name}</data></node>' for n, name in names)
     key = '<key id="v" for="node" attr.name="name"/>'
     file = graphml(f'{nodes}<edge source="n1" target="n0"/>', key)
-    assert setting(lake(file)).network.names == ["b", "old town", "C"]
+    assert setup_of(lake(file)).network.names == ["b", "old town", "C"]
     assert meeting(file, agents) == ({(agents[0], agents[2])}, [])
 
 
@@ -214,8 +214,8 @@ def test_a_meeting_by_order_is_told():
     found, (note,) = meeting(file, ["z", "y", "w"])
     assert found == {("z", "y"), ("y", "w")}
     assert note.endswith("by order, as their names differ: z is node a, y is node b, w is node c.")
-    assert "0 is node a" in setting(linear(3, network={"file": file})).notes[0]
-    assert setting(lake(file)).notes == []
+    assert "0 is node a" in setup_of(linear(3, network={"file": file})).notes[0]
+    assert setup_of(lake(file)).notes == []
 
 
 @pytest.mark.parametrize("kind", ["ring", "funnel", "exponential", "star", "gossip"])

@@ -12,7 +12,7 @@ import pytest
 import pushsa
 from pushsa_agent.readers.arrays import read_matrix
 from pushsa_agent.readers.tables import Dialect, read_table
-from tests.support.experiments import setting
+from tests.support.experiments import setup_of
 
 XY = [[0.5, 10.0], [1.5, 30.0], [2.5, 20.0]]
 FRAME = pd.DataFrame(XY, columns=["x", "y"])
@@ -198,8 +198,9 @@ COLUMNS = {
 @pytest.mark.parametrize("form", COLUMNS)
 def test_a_private_column(form):
     problem = pushsa.regression(FRAME, ["x"], ["north", "south"], private=True)
-    read_private = setting(pushsa.experiment(problem, "ring", 10)).problem.read_private
-    assert read_private(saved(COLUMNS[form]), "north").tolist() == [10, 30, 20]
+    built = setup_of(pushsa.experiment(problem, "ring", 10)).problem
+    terms = built.private.complete(built.terms, saved(COLUMNS[form]), "north")
+    assert terms.offsets.tolist() == [[10, 30, 20]]
 
 
 @pytest.mark.parametrize("order", ["random", "sequential"])

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import pushsa
 from benchmarks.efficiency import alternating_stars, random_arcs
 from tests.support import dense
-from tests.support.experiments import assert_same_bits, linear, setting, simulated
+from tests.support.experiments import assert_same_bits, linear, setup_of, simulated
 
 BOUNDED = {"weights": "bounded"}
 
@@ -92,4 +92,4 @@ def test_the_papers_weights_are_refused_with_a_cure_that_works():
 
 def test_consensus_has_no_push_weight_to_bound():
     with pytest.raises(pushsa.InputError, match="is for push weights"):
-        setting(linear(algorithm=BOUNDED | {"name": "consensus"})).schedule()
+        setup_of(linear(algorithm=BOUNDED | {"name": "consensus"}))

@@ -1,4 +1,6 @@
-"""The compiled engine against the agents' own code, and what a seed promises."""
+"""The simulator's engines against the agents' own code, and what a seed promises."""
+
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -6,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support import dense
-from tests.support.experiments import linear, plan, simulated
+from tests.support.experiments import ENGINES, linear, plan, simulated
 
 NETWORKS = [
     {"kind": "funnel"},
@@ -57,8 +59,8 @@ def test_the_engines_agree_and_take_over_from_each_other(
         "algorithm": {"name": algorithm, "weights": "bounded" if is_bounded else "uniform"},
         "step": {"size": 0.002, "gain": averaging[0], "estimator": averaging[1]},
     }
-    expected = simulated(experiment, compiled=False).readings[40]
-    for first, second in ((True, True), (True, False), (False, True)):
+    expected = simulated(experiment, "lockstep").readings[40]
+    for first, second in pairwise([*ENGINES, "compiled", "compiled", "lockstep", "numpy", "numpy"]):
         halfway = simulated(experiment | {"rounds": 17}, first).checkpoint
         found = simulated(experiment, second, halfway).readings[40]
         for one, other in zip(found, expected, strict=True):
@@ -90,7 +92,7 @@ def test_a_replica_does_not_depend_on_how_many_there_are():
 def test_blocks_do_not_change_the_schedule_or_the_samples(network, weights):
     keys = {"step": {"size": 0.1}, "replicas": 2, "algorithm": {"weights": weights}}
     planned = plan(linear(agents=6, network=network, **keys))
-    schedule = planned.setting.schedule()
+    schedule = planned.setup.communication.schedule()
 
     def rounds(first, count):
         graphs = schedule.block(first, count)
@@ -98,7 +100,7 @@ def test_blocks_do_not_change_the_schedule_or_the_samples(network, weights):
         return [arcs[bounds[g] : bounds[g + 1]].tolist() for g in graphs.of_round]
 
     cuts = [0, 1, 8, 9, 1500, 6000]
-    pieces = [rounds(a, b - a) for a, b in zip(cuts, cuts[1:], strict=False)]  # noqa: RUF007
+    pieces = [rounds(a, b - a) for a, b in pairwise(cuts)]
     assert [each for piece in pieces for each in piece] == rounds(0, 6000)
     source = planned.source()
     pieces = [source.take(count) for count in np.diff(cuts)]

@@ -69,7 +69,7 @@ def test_the_weighted_mean_under_consensus_follows_the_one_agent_recursion(seed,
         mean = mean + step * (a[t] @ mean + influence[t + 1] @ b[:, t])
         np.testing.assert_allclose(influence[t + 1] @ theta[t], mean, atol=1e-10)
     np.testing.assert_allclose(
-        plan(experiment).setting.influence, np.mean(influence[:3], 0), atol=1e-10
+        plan(experiment).setup.influence, np.mean(influence[:3], 0), atol=1e-10
     )
 
 
@@ -82,7 +82,7 @@ def test_push_sa_keeps_its_weight_and_moves_its_mean_by_the_mean_drift(seed, age
     moves = steps[:, None] * (np.einsum("tkl,tl->tk", a, before) + b.mean(axis=0))
     expected = initial.mean(axis=0) + moves.cumsum(axis=0)
     np.testing.assert_allclose((theta * y[..., None]).mean(axis=1), expected, atol=1e-10)
-    assert plan(experiment).setting.least_push_weights.min() == pytest.approx(y.min())
+    assert plan(experiment).setup.communication.least_push_weights.min() == pytest.approx(y.min())
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)

@@ -7,7 +7,7 @@ import pytest
 
 import pushsa
 from tests.support.commands import shared_data
-from tests.support.experiments import setting, simulated
+from tests.support.experiments import setup_of, simulated
 
 STATIONS = ["RPT", "VAL", "ROS", "KIL", "SHA", "BIR", "DUB", "CLA", "MUL", "CLO", "BEL", "MAL"]
 WIND_ANSWER = [13.457861, -0.03968527, -0.07286417]
@@ -30,18 +30,18 @@ def test_the_random_walk():
     rewards[0, 5, 6] = 1
     arrays = {"P": (np.eye(7, k=1) + np.eye(7, k=-1)) / 2, "rewards": rewards}
     arrays |= {"terminal": np.isin(range(7), [0, 6]), "start": np.eye(7)[3]}
-    found = setting(td(file=arrays, discount=1))
+    found = setup_of(td(file=arrays, discount=1))
     assert found.problem.names == ["1", "2", "3", "4", "5"]
     np.testing.assert_allclose(found.limit, np.arange(1, 6) / 6, atol=1e-12)
 
 
 def test_the_gridworld():
     top_row = [3.3090, 8.7893, 4.4276, 5.3224, 1.4922]
-    np.testing.assert_allclose(setting("gridworld").limit[:5], top_row, atol=5e-5)
+    np.testing.assert_allclose(setup_of("gridworld").limit[:5], top_row, atol=5e-5)
 
 
 def test_bairds_counterexample():
-    values = np.sort(np.linalg.eigvals(setting("baird").equation.matrix).real)
+    values = np.sort(np.linalg.eigvals(setup_of("baird").equation.matrix).real)
     np.testing.assert_allclose(values[-3:], [0, 0.022178, 0.23925], atol=5e-6)
     with pytest.raises(pushsa.InputError, match="not Hurwitz"):
         pushsa.run("baird", "simulator")
@@ -55,7 +55,7 @@ def test_bairds_counterexample():
     [("FrozenLake-v1", 11, "0", 0.00447726, 8), ("CliffWalking-v1", 37, "36", -150.8961, 4)],
 )
 def test_gymnasium_values(environment, states, state, value, digits):
-    found = setting(td(environment=environment, discount=0.9, agents=5))
+    found = setup_of(td(environment=environment, discount=0.9, agents=5))
     assert len(found.problem.names) == states
     assert round(found.limit[found.problem.names.index(state)], digits) == value
 
@@ -69,7 +69,7 @@ def test_taxi_under_a_given_policy_matches_value_iteration():
     value = np.zeros(500)
     for _ in range(400):
         value = (policy.T * (reward + 0.9 * (1 - ends) * value[onward])).sum(axis=0)
-    found = setting(td(environment=name, discount=0.9, policy_file="policy.csv", agents=3))
+    found = setup_of(td(environment=name, discount=0.9, policy_file="policy.csv", agents=3))
     assert len(found.problem.names) == 400
     np.testing.assert_allclose(found.limit, value[[int(n) for n in found.problem.names]], atol=1e-7)
 

@@ -9,13 +9,12 @@ import pytest
 
 from pushsa import InputError
 from tests.support import dense
-from tests.support.experiments import linear, setting
+from tests.support.experiments import linear, setup_of
 
 
 def matrices(network, agents, rounds=1, **algorithm):
-    graphs = (
-        setting(linear(agents, network=network, algorithm=algorithm)).schedule().block(0, rounds)
-    )
+    setup = setup_of(linear(agents, network=network, algorithm=algorithm))
+    graphs = setup.communication.schedule().block(0, rounds)
     distinct = np.zeros((graphs.graph[-1] + 1, agents, agents))
     distinct[graphs.graph, graphs.target, graphs.source] = graphs.weight
     return distinct[graphs.of_round]
@@ -90,10 +89,10 @@ def test_influence_under_random_arcs_comes_from_the_exact_mean_weights():
     for there in itertools.product([False, True], repeat=5):
         chance = np.prod(np.where(there, [*chances.values()], 1 - np.array([*chances.values()])))
         mean += chance * dense.uniform_weights("consensus", 3, itertools.compress(chances, there))
-    found = setting(linear(3, network={"file": "arcs.csv"}, algorithm={"name": "consensus"}))
+    found = setup_of(linear(3, network={"file": "arcs.csv"}, algorithm={"name": "consensus"}))
     np.testing.assert_allclose(found.influence, dense.stationary(mean), atol=1e-12)
 
 
 def test_influence_on_a_long_line_is_proportional_to_degree():
-    found = setting(linear(10_000, network={"kind": "line"}, algorithm={"name": "consensus"}))
+    found = setup_of(linear(10_000, network={"kind": "line"}, algorithm={"name": "consensus"}))
     np.testing.assert_allclose(found.influence * 29_998, [2, *[3] * 9_998, 2], rtol=1e-6)

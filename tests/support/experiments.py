@@ -1,16 +1,20 @@
 """Small experiments, and runs that need no folder."""
 
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import tomli_w
 
-from pushsa.analysis.setting import Setting
+from pushsa.analysis.setup import Setup
 from pushsa.engines.simulation import simulate
 from pushsa.inputs.loading import load_experiment
 from pushsa.planning.plan import make_plan
+from pushsa_agent.learning.algorithm import Algorithm
 from pushsa_coordinator.services.interfaces import BEGINNING, Epoch
 from tests.support import dense
+
+ENGINES = ("compiled", "numpy", "lockstep")  # the last runs the agents' own loops
 
 
 def linear(agents=4, seed=0, network=None, **keys):
@@ -29,8 +33,8 @@ def write(experiment, name="exp.toml"):
     return name
 
 
-def setting(experiment, **overrides):
-    return Setting(load_experiment(experiment, overrides))
+def setup_of(experiment, **overrides):
+    return Setup.of(load_experiment(experiment, overrides))
 
 
 def plan(experiment, skip_checks=False):
@@ -54,10 +58,11 @@ class MemoryStore:
         pass
 
 
-def simulated(experiment, compiled=True, checkpoint=BEGINNING):
+def simulated(experiment, engine="compiled", checkpoint=BEGINNING):
     planned = plan(experiment, skip_checks=True)
     store = MemoryStore(experiment["rounds"], checkpoint)
-    outcome = simulate(planned, store, compiled=compiled)
+    with patch.object(Algorithm, "vectorised", engine != "lockstep"):
+        outcome = simulate(planned, store, compiled=engine == "compiled")
     assert outcome.status == "finished", outcome.reason
     return store
 
@@ -71,7 +76,7 @@ def assert_same_bits(one, other):
 
 def weight_in_system(checkpoint):
     """Push weight that agents hold, plus that of parcels sent and not yet taken."""
-    total = checkpoint.learners["state"][:, 0, -1].sum()
+    total = checkpoint.learners["y"][:, 0, 0].sum()
     for sender, links in enumerate(checkpoint.links):
         sent = dict(links["sent"].tolist())
         for receiver, parcel in zip(links["unconfirmed"].tolist(), links["parcels"], strict=True):

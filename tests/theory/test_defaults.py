@@ -7,12 +7,12 @@ import pushsa
 from benchmarks import efficiency, robustness
 from benchmarks.families import FAMILIES
 from tests.support import dense
-from tests.support.experiments import linear, setting
+from tests.support.experiments import linear, setup_of
 
 
 def test_the_efficient_covariance_is_the_sum_over_all_lags():
     experiment = linear()
-    arrays, found = experiment["problem"]["file"], setting(experiment)
+    arrays, found = experiment["problem"]["file"], setup_of(experiment)
     law = dense.stationary(arrays["P"])
     noise = arrays["A"] @ found.limit + arrays["b"].mean(axis=0)
     lags = [(noise.T * law) @ np.linalg.matrix_power(arrays["P"], k) @ noise for k in range(200)]

@@ -103,7 +103,7 @@ def test_sorted_features_give_least_squares_at_the_rounds_asked():
 def test_a_private_b_gets_no_interval_on_a_chain_that_could_hide_it():
     def reason(chance):
         problem = pushsa.td(swapping(chance), None, 0.9, features=np.ones((2, 1)))
-        return plan(pushsa.experiment(problem, "ring", 20_000, agents=2)).interval_caveat
+        return plan(pushsa.experiment(problem, "ring", 20_000, agents=2)).outlook.no_interval
 
     assert "slow to forget" in reason(1e-4)
     assert reason(0.1) == ""

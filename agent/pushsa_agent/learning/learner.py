@@ -1,61 +1,18 @@
-"""One agent's arithmetic: a rule, a drift, and the running sum behind the estimate."""
+"""Some agents' arithmetic: a rule, a drift, and the running sum behind the estimate."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from pushsa_agent.arrays import Floats, Samples, State, einsum
-from pushsa_agent.learning.rules import Rule
-
-# No real problem comes near this size, and its square still fits in a double.
-CEILING = 2.0**161
-# The last byte of a smaller double: its sign, and the top of its exponent.
-_SANE_ENDS = bytes(byte for byte in range(256) if byte & 0x7F < 0x4A)
+from pushsa_agent.arrays import Floats, State, einsum
+from pushsa_agent.learning.algorithm import Algorithm, Context, Inbox, Payload
+from pushsa_agent.learning.drift import Terms, own
 
 # What the running sum adds up: nothing, θ, θ plus the drift at θ, or that with the agent's own mean
 # matrix taken out, which leaves no trace of θ in its mean.
 Averaging = Literal["none", "plain", "corrected", "centred"]
-
-
-class DivergenceError(Exception):
-    """An agent's values are huge or not finite."""
-
-    def __init__(self, round: int, agent: int, values: Floats) -> None:
-        super().__init__(round, agent, values)
-        self.round, self.agent = round, agent
-        size = np.abs(values).max()
-        self.symptom = f"grew to {size:.1e}" if np.isfinite(size) else "are not finite"
-
-    def describe(self, who: str) -> str:
-        return f"The run diverged in round {self.round:,}: the values of {who} {self.symptom}."
-
-
-def is_sane(doubles: bytes | bytearray) -> bool:
-    """Whether all are finite and below CEILING. On a few, this is far quicker than NumPy."""
-    return not doubles[7::8].translate(None, _SANE_ENDS)
-
-
-class Drift(ABC):
-    """A(X_t) θ + b^i(X_t) for one agent. The first axis of every array is the replica."""
-
-    def prepare(self, samples: Samples) -> Iterable[Any]:
-        """What `observe` is given in each of these rounds. Work on a block is cheaper here."""
-        return samples
-
-    @abstractmethod
-    def observe(self, sample: Any) -> None:
-        """Take X_t, once a round."""
-
-    @abstractmethod
-    def at(self, theta: Floats) -> Floats: ...
-
-    def save(self) -> State:
-        return {}
-
-    def restore(self, state: State) -> None:  # noqa: B027 (most drifts remember nothing)
-        pass
 
 
 class Reading(NamedTuple):
@@ -69,73 +26,87 @@ class Reading(NamedTuple):
 class Centring(NamedTuple):
     """G Ā^i, as two factors: their product would lose the digits of large features."""
 
-    means: Floats  # (K, K), or one for each agent
+    means: Floats  # (agents, K, K)
     gain: Floats
 
     def __call__(self, theta_total: Floats) -> Floats:
-        """What turns a corrected sum into a centred one."""
-        pulls = einsum("...kl,...rl->...rk", self.means, theta_total)
-        return -theta_total - einsum("kl,...l->...k", self.gain, pulls)
+        """What turns a corrected sum into a centred one. The first axis is the agent."""
+        pulls = einsum("nkl,nrl->nrk", self.means, theta_total)
+        return -theta_total - einsum("kl,nrl->nrk", self.gain, pulls)
+
+
+@dataclass(frozen=True)
+class Learning:
+    """How all agents learn, or one. Where an array by agent has length 1, they share it."""
+
+    new_algorithm: Callable[[], Algorithm]
+    terms: Terms  # with the gain in them
+    initial: Floats  # (agents, K)
+    scales: Floats  # of each agent's step
+    replicas: int
+    averaging: Averaging = "none"
+    centring: Centring | None = None
+    findings: State = field(default_factory=dict)  # of a site, for the collector to keep
 
 
 class Learner:
-    def __init__(
-        self,
-        rule: Rule,
-        drift: Drift,
-        initial: Floats,
-        scale: float,
-        averaging: Averaging,
-        centring: Centring | None = None,
-    ) -> None:
-        self.state = rule.start(initial.copy())
-        self._rule = rule
-        self._drift = drift
-        self._is_corrected = averaging in ("corrected", "centred")
-        self._drift_at = self._summed_drift_at if self._is_corrected else drift.at
-        self._scale = scale
-        self._averaging = averaging
-        self._centring = centring
-        self._total, self._theta_total = np.zeros((2, *initial.shape))
-        self._step = 0.0
+    def __init__(self, learning: Learning, agents: range) -> None:
+        self._learning, self._agents = learning, agents
+        self.algorithm = learning.new_algorithm()
+        self.drift = learning.terms.drift(agents, learning.replicas)
+        initial, scales = self._by_path(learning.initial), self._by_path(learning.scales[:, None])
+        self.state = self.algorithm.init(initial)
+        self._scale = scales if np.ptp(scales) else float(scales[0, 0])
+        self._sums = {"total": np.zeros(initial.shape)}
+        if learning.centring:
+            self._sums["theta_total"] = np.zeros(initial.shape)
+        is_corrected = learning.averaging in ("corrected", "centred")
+        self._context = Context(self._summed_drift if is_corrected else self.drift.at)
+        self._sums_theta = learning.averaging == "plain"
 
-    def prepare(self, samples: Samples) -> Iterable[Any]:
-        """What `message` is given in each of these rounds."""
-        return self._drift.prepare(samples)
+    def _by_path(self, table: Floats) -> Floats:
+        rows = np.broadcast_to(own(table, self._agents), (len(self._agents), table.shape[1]))
+        return rows.repeat(self._learning.replicas, axis=0)
 
-    def message(self, sample: Any, step: float) -> Floats:
-        """Open a round."""
-        self._drift.observe(sample)
-        self._step = step * self._scale
-        return self._rule.message(self.state, self._drift_at, self._step)
+    def send(self, sample: Any, step: float) -> Payload:
+        """Open a round, with a sample as the drift has prepared it."""
+        self.drift.observe(sample)
+        self._context.step = step * self._scale
+        self.state, payload = self.algorithm.send(self.state, self._context)
+        return payload
 
-    def combine(self, messages: Floats, weights: Floats) -> None:
+    def receive(self, inbox: Inbox) -> None:
         """Close the round."""
-        self.state = self._rule.combine(self.state, messages, weights, self._drift_at, self._step)
-        if self._averaging == "plain":
-            self._total += self._rule.theta(self.state)
+        self.state = self.algorithm.receive(self.state, inbox, self._context)
+        if self._sums_theta:
+            self._sums["total"] += self.algorithm.theta(self.state)
 
-    def _summed_drift_at(self, theta: Floats) -> Floats:
-        """Only for rules that ask once a round."""
-        drift = self._drift.at(theta)
-        self._total += theta + drift
-        if self._centring is not None:
-            self._theta_total += theta
+    def _summed_drift(self, theta: Floats) -> Floats:
+        drift, sums = self.drift.at(theta), self._sums
+        sums["total"] += theta + drift
+        if "theta_total" in sums:
+            sums["theta_total"] += theta
         return drift
 
     def reading(self) -> Reading:
-        push_weight, total = np.array(self._rule.push_weight(self.state)), self._total.copy()
-        if self._centring is not None:
-            total += self._centring(self._theta_total)
-        return Reading(self._rule.theta(self.state).copy(), push_weight, total)
+        """With a first axis of agents."""
+        theta, total = map(self._by_agent, (self.algorithm.theta(self.state), self._sums["total"]))
+        if centring := self._learning.centring:
+            centring = centring._replace(means=own(centring.means, self._agents))
+            total += centring(self._by_agent(self._sums["theta_total"]))
+        push_weight = self.algorithm.push_weight(self.state)[:: self._learning.replicas]
+        return Reading(theta, push_weight.copy(), total)
 
     def save(self) -> State:
-        state = {"state": self.state.copy(), "total": self._total.copy(), **self._drift.save()}
-        if self._centring is not None:
-            state["theta_total"] = self._theta_total.copy()
-        return state
+        """With a first axis of agents."""
+        parts = self.state | self._sums | self.drift.save() | self._learning.findings
+        return {name: self._by_agent(array) for name, array in parts.items()}
 
-    def restore(self, state: State) -> None:
-        self.state[:], self._total[:] = state["state"], state["total"]
-        self._theta_total[:] = state.get("theta_total", 0)
-        self._drift.restore(state)
+    def restore(self, saved: State) -> None:
+        paths = {name: np.concatenate(array) for name, array in saved.items()}
+        self.state = {name: paths[name] for name in self.state}
+        self._sums = {name: paths[name] for name in self._sums}
+        self.drift.restore(paths)
+
+    def _by_agent(self, paths: Floats) -> Floats:
+        return paths.reshape(len(self._agents), -1, *paths.shape[1:]).copy()

@@ -1,4 +1,4 @@
-"""TD(λ) on transitions that come live from the user's own iterator. Agents load this."""
+"""TD(λ) on transitions that come live from the user's own iterator."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -7,10 +7,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pushsa_agent.arrays import Floats, Samples, State
-from pushsa_agent.learning.learner import Drift
+from pushsa_agent.arrays import Floats, Samples, State, einsum
+from pushsa_agent.learning.drift import Drift, TDDrift
+from pushsa_agent.learning.gains import product
+from pushsa_agent.users_code import Code
 
 MAX_INFO_VALUES = 4_096
+MISSING_CODE = (
+    "a stream needs `problem.source` and `problem.reward`, unless it is deployed and they are "
+    "given to pushsa.run_oracle and pushsa.run_agent."
+)
 # A slow environment must not keep the oracle from its heartbeat.
 _BLOCK_S = 0.1
 
@@ -78,33 +84,43 @@ class LiveSource:
         self._between_episodes = True
 
 
-class LiveDrifts(NamedTuple):
+class StreamTerms(NamedTuple):
     size: int
     discount: float
     trace_decay: float
-    reward: Reward
-    gain: Floats | None
+    reward: Code | None
+    gain: Floats | None = None
 
-    def drift(self, agent: int, replicas: int) -> Drift:
-        return LiveDrift(self, agent)
+    def drift(self, agents: range, replicas: int) -> Drift:
+        return _StreamDrift(self, agents)
+
+    def with_gain(self, gain: Floats) -> "StreamTerms":
+        return self._replace(gain=product(self.gain, gain))
+
+    def only(self, agent: int) -> "StreamTerms":
+        return self
 
 
-class LiveDrift(Drift):
-    def __init__(self, terms: LiveDrifts, agent: int) -> None:
-        self._terms, self._agent = terms, agent
-        self._trace = np.zeros(terms.size)
+class _StreamDrift(TDDrift):
+    def __init__(self, terms: StreamTerms, agents: range) -> None:
+        super().__init__(np.zeros((len(agents), terms.size)))
+        assert terms.reward
+        self._terms, self._agents, self._pay = terms, agents, terms.reward.function
 
     def observe(self, sample: Samples) -> None:
-        terms, row = self._terms, sample[0].copy()  # the callback may change what it is given
-        opens, terminated, truncated = map(bool, row[:3])
-        features, ahead, info = np.split(row[3:], [terms.size, 2 * terms.size])
-        direction = features if terms.gain is None else np.einsum("kl,l", terms.gain, features)
-        carry = 0.0 if opens else terms.discount * terms.trace_decay
-        self._trace = carry * self._trace + direction
-        self._slope = (0.0 if terminated else terms.discount) * ahead - features
-        step = Transition(features, ahead, terminated, truncated, info)
-        self._reward = float(terms.reward(self._agent, step))
+        terms, rewards = self._terms, []
+        for agent, row in zip(self._agents, sample, strict=True):
+            self.agent = agent
+            rewards.append(float(self._pay(agent, self._transition(row.copy()))))
+        self.agent = None
+        features, ahead, terminated, *_ = self._transition(sample[0])
+        if sample[0, 0]:  # it opens an episode
+            self._carried = np.zeros((len(rewards), terms.size))
+        descent = features - (0.0 if terminated else terms.discount) * np.asarray(ahead)
+        direction = features if terms.gain is None else einsum("kl,l", terms.gain, features)
+        carry = terms.discount * terms.trace_decay
+        super().observe((np.array(rewards), descent[None], direction, carry))
 
-    def at(self, theta: Floats) -> Floats:
-        error = self._reward + np.einsum("k,rk->r", self._slope, theta)
-        return np.outer(error, self._trace)
+    def _transition(self, row: Floats) -> Transition:
+        middle, end = 3 + self._terms.size, 3 + 2 * self._terms.size
+        return Transition(row[3:middle], row[middle:end], bool(row[1]), bool(row[2]), row[end:])

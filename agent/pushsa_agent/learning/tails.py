@@ -10,10 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pushsa_agent.arrays import Floats
+from pushsa_agent.learning.drift import Terms
 
 _FEW = 7.0  # outcomes that a run meets more often than this, on average, are not rare
 _TOLERATED_SHIFT = 0.45  # standard errors, and as much again for each expected meeting
 _WRONG_SHIFT = 3.0
+_ROUNDING = 1e-11
 
 
 def is_light(largest: Floats, variance: Floats, rounds: int) -> NDArray[np.bool_]:
@@ -53,3 +55,26 @@ class Tail(NamedTuple):
         limit = np.maximum(shift * np.sqrt(self.other_variance / rounds), negligible)
         is_past = (self.mean > limit) & (rounds * self.rate <= meetings)
         return float(self.rate[is_past.argmax()]) if is_past.any() else 0.0
+
+
+class TailCheck(NamedTuple):
+    """For a site whose b is private, and which alone can tell whether that has such outcomes."""
+
+    newton_gains: list[Floats]
+    averaged_rounds: int
+
+    def rounds_needed(self, terms: Terms, law: Floats) -> int:
+        """For an interval, were this agent alone and its samples independent; 0 if no more."""
+        for gain in self.newton_gains:
+            terms = terms.with_gain(gain)
+        drift = terms.drift(range(1), len(law))  # each sample as a path of its own
+        drift.observe(next(iter(drift.prepare(np.arange(len(law))[None]))))
+        origin = np.zeros((len(law), len(self.newton_gains[0])))
+        noise = drift.at(origin + (solution := law @ drift.at(origin)))
+        noise -= law @ noise
+        rounds, negligible = self.averaged_rounds, _ROUNDING * abs(solution).max()
+        for sizes in noise.T[~is_light(abs(noise).max(axis=0), law @ noise**2, rounds)]:
+            tail = Tail.of(sizes, law, rounds)
+            while tail.spoils_interval(rounds, negligible):
+                rounds *= 2
+        return 0 if rounds == self.averaged_rounds else rounds * 10 // 9 + 1

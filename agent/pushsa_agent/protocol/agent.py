@@ -1,13 +1,13 @@
 """The agent: follows the schedule and the samples, round by round, and reports on the way."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count, islice
 from typing import Any
 
 from pushsa_agent.arrays import Samples
-from pushsa_agent.learning.learner import Learner
+from pushsa_agent.learning.learner import Learner, Learning
 from pushsa_agent.protocol.exchange import Exchange, ReliableExchange, Waiting
 from pushsa_agent.protocol.faults import Faults
 from pushsa_agent.protocol.lossy_exchange import LossyExchange
@@ -27,38 +27,39 @@ from pushsa_agent.protocol.ports import EVERYONE, Clock, PeerChannel
 
 @dataclass(frozen=True)
 class AgentJob:
-    new_learner: Callable[[int], Learner]  # from the agent's number
+    learning: Learning
     own_samples: bool
-    faults: Faults | None  # None on reliable links
-    deadline_s: float
+    faults: Faults | None = None  # None on reliable links
+    deadline_s: float = 0.0
 
-    def links(
+    def exchange(
         self,
         agent: int,
         channel: PeerChannel,
         clock: Clock,
         epoch: int,
         round: int,
-        snapshot: Snapshot,
+        saved: Snapshot,
     ) -> Exchange:
         """The agent's learner and links, as they were at a checkpoint."""
-        common = agent, self.new_learner(agent), channel, clock, epoch, round
-        links = (
+        learner = Learner(self.learning, range(agent, agent + 1))
+        common = agent, learner, channel, clock, epoch, round
+        exchange = (
             ReliableExchange(*common)
             if self.faults is None
             else LossyExchange(*common, deadline_s=self.deadline_s, faults=self.faults)
         )
-        if snapshot.state:
-            links.learner.restore(snapshot.state)
-            links.restore(snapshot.links)
-        return links
+        if saved.state:
+            learner.restore(saved.state)
+            exchange.restore(saved.links)
+        return exchange
 
 
 class Agent(Member):
     def __init__(self, context: Context, job: AgentJob) -> None:
         super().__init__(context)
         self._job = job
-        self._links: Exchange | None = None
+        self._exchange: Exchange | None = None
         self._rounds: Waiting = iter(())
         self._schedule: dict[int, ScheduleBlock] = {}  # by first round
         self._samples: dict[int, Samples] = {}
@@ -66,7 +67,7 @@ class Agent(Member):
 
     def handle(self, sender: int, message: Message) -> bool:
         if sender >= 0:
-            return self._links is not None and self._links.accept(sender, message)
+            return self._exchange is not None and self._exchange.accept(sender, message)
         match message:
             case Start() if sender == COORDINATOR and message.epoch > self.epoch:
                 self._start(message)
@@ -83,11 +84,11 @@ class Agent(Member):
         return True
 
     def work(self) -> float:
-        if self._links is None:
+        if self._exchange is None:
             return math.inf
-        self._links.pause_at = self._clock() + self.context.timing.heartbeat_s / 2
-        self.waiting_for, self.round = next(self._rounds), self._links.round
-        return self._links.patience_s() if self.waiting_for else 0.0
+        self._exchange.pause_at = self._clock() + self.context.timing.heartbeat_s / 2
+        self.waiting_for, self.round = next(self._rounds), self._exchange.round
+        return self._exchange.patience_s() if self.waiting_for else 0.0
 
     def _start(self, start: Start) -> None:
         me, network = self.context.identity.member, self.context.network
@@ -97,42 +98,45 @@ class Agent(Member):
         network.subscribe(COORDINATOR, f":{start.schedule_port}", me)
         network.subscribe(ORACLE, start.oracle, me if self._job.own_samples else EVERYONE)
         network.connect(COLLECTOR, start.collector)
-        self._links = self._job.links(
+        self._exchange = self._job.exchange(
             me, network, self.context.clock, start.epoch, start.round, start.snapshot
         )
-        self._rounds = self._run(self._links)
+        self._rounds = self._run(self._exchange)
 
-    def _run(self, links: Exchange) -> Waiting:
+    def _run(self, exchange: Exchange) -> Waiting:
         """The agent's whole life in one epoch."""
         while self._unheard:
             yield tuple(self._unheard)
-        reports, sampled = count(), links.round
+        reports, sampled = count(), exchange.round
         samples: Iterator[Any] = iter(())
         while True:
-            while (block := self._schedule.pop(links.round, None)) is None:
+            while (block := self._schedule.pop(exchange.round, None)) is None:
                 yield (COORDINATOR,)
             for neighbour, address in block.addresses:
                 self.context.network.connect(neighbour, address)
             arounds, steps = (
-                iter(block.graphs.neighbourhoods(links.agent)),
+                iter(block.graphs.neighbourhoods(exchange.agent)),
                 iter(block.steps.tolist()),
             )
             end, records = block.first + len(block.steps), set(block.records)
             for stop in sorted({*records, end}):
-                while links.round < stop:
-                    if links.round == sampled:
+                while exchange.round < stop:
+                    if exchange.round == sampled:
                         while (new := self._samples.pop(sampled, None)) is None:
                             yield (ORACLE,)
-                        samples, sampled = iter(links.learner.prepare(new)), sampled + len(new)
+                        samples, sampled = (
+                            iter(exchange.learner.drift.prepare(new)),
+                            sampled + len(new),
+                        )
                     rounds = zip(arounds, samples, steps, strict=False)
-                    yield from links.run(islice(rounds, min(stop, sampled) - links.round))
+                    yield from exchange.run(islice(rounds, min(stop, sampled) - exchange.round))
                 self.round, is_checkpoint = stop, block.checkpoint and stop == end
                 if stop in records or is_checkpoint:
-                    self._report(links, next(reports), stop in records, is_checkpoint)
+                    self._report(exchange, next(reports), stop in records, is_checkpoint)
             self.beat()  # earns the credit for another block
 
-    def _report(self, links: Exchange, sequence: int, record: bool, checkpoint: bool) -> None:
-        reading = links.learner.reading() if record else None
-        snapshot = Snapshot(links.learner.save(), links.save()) if checkpoint else None
+    def _report(self, exchange: Exchange, sequence: int, record: bool, checkpoint: bool) -> None:
+        reading = exchange.learner.reading() if record else None
+        snapshot = Snapshot(exchange.learner.save(), exchange.save()) if checkpoint else None
         report = Report(self.epoch, sequence, self.round, reading, snapshot)
         self.context.network.send([COLLECTOR], report)

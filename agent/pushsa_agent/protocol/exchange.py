@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from pushsa_agent.arrays import State
-from pushsa_agent.learning.learner import DivergenceError, Learner, is_sane
+from pushsa_agent.learning.divergence import DivergenceError, is_sane
+from pushsa_agent.learning.learner import Learner
 from pushsa_agent.protocol.graphs import Neighbourhood
 from pushsa_agent.protocol.messages import MAX_LEAD_ROUNDS, Message, Share
+from pushsa_agent.protocol.packing import Packing
 from pushsa_agent.protocol.ports import Clock, PeerChannel
 
 # For each round: the neighbours, the sample as the learner has prepared it, and the step.
@@ -31,6 +33,7 @@ class Exchange(ABC):
     ) -> None:
         self.agent = agent
         self.learner = learner
+        self.packing = Packing(learner.algorithm.blank_payload(learner.state))
         self.channel = channel
         self.clock = clock
         self.epoch = epoch
@@ -70,7 +73,6 @@ class ReliableExchange(Exchange):
     ) -> None:
         super().__init__(agent, learner, channel, clock, epoch, round)
         self._inbox: dict[tuple[int, int], bytes] = {}  # by round and sender
-        self._bytes = learner.state.nbytes
 
     def accept(self, sender: int, message: Message) -> bool:
         return type(message) is Share and self._keep(sender, *message)
@@ -79,16 +81,15 @@ class ReliableExchange(Exchange):
         return (
             epoch == self.epoch
             and 0 <= round - self.round < MAX_LEAD_ROUNDS
-            and len(values) == self._bytes
+            and len(values) == self.packing.size
             and self._inbox.setdefault((round, sender), values) is values
         )
 
     def run(self, rounds: Rounds) -> Waiting:
-        learner, channel, inbox = self.learner, self.channel, self._inbox
-        shape = learner.state.shape
+        learner, packing, channel, inbox = self.learner, self.packing, self.channel, self._inbox
         for (senders, weights, receivers, _), sample, step in rounds:
             round = self.round
-            inbox[round, self.agent] = own = learner.message(sample, step).tobytes()
+            inbox[round, self.agent] = own = packing.pack(learner.send(sample, step))
             channel.share(receivers, self.epoch, round, own)
             stacked = bytearray()
             for sender in senders:  # in their order, so that no sum depends on who was quickest
@@ -100,7 +101,7 @@ class ReliableExchange(Exchange):
                 if not is_sane(values):
                     raise DivergenceError(round, sender, np.frombuffer(values))
                 stacked += values
-            learner.combine(np.ndarray((len(senders), *shape), float, stacked), weights)
+            learner.receive(packing.inbox(stacked, weights))
             self.round = round + 1
             if self.clock() > self.pause_at:
                 yield ()

@@ -21,12 +21,14 @@ class Ledger:
         self.unconfirmed: dict[int, bytes] = {}
         self.tries: Counter[int] = Counter()  # rounds of sending since each receiver last confirmed
 
-    def pack(self, holding: Floats, receivers: list[int], shares: list[float]) -> float:
+    def pack(
+        self, holding: Floats, push_weight: float, receivers: list[int], shares: list[float]
+    ) -> float:
         """Make a parcel for each free arc, and return the part of `holding` that stays."""
         free = {r: s for r, s in zip(receivers, shares, strict=True) if r not in self.unconfirmed}
         self.tries.update(r for r in receivers if r not in free)
         wanted = sum(free.values())
-        spare = min(wanted, 1 - MIN_PUSH_WEIGHT / float(holding[0, -1]))
+        spare = min(wanted, 1 - MIN_PUSH_WEIGHT / push_weight)
         if spare < 1e-9:  # at the floor, up to rounding
             return 1.0
         for receiver, share in free.items():

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from pushsa_agent.arrays import Floats, State
-from pushsa_agent.learning.learner import DivergenceError, Learner, is_sane
+from pushsa_agent.arrays import State
+from pushsa_agent.learning.divergence import DivergenceError, is_sane
+from pushsa_agent.learning.learner import Learner
 from pushsa_agent.protocol.exchange import Exchange, Rounds, Waiting
 from pushsa_agent.protocol.faults import Faults
 from pushsa_agent.protocol.graphs import Neighbourhood
@@ -53,7 +54,7 @@ class LossyExchange(Exchange):
             return False
         # Faults strike on arrival, so nobody sits out a deadline for an injected loss.
         if isinstance(message, Parcel):
-            if len(message.values) != (self.learner.state.nbytes if message.number else 0):
+            if len(message.values) != (self.packing.size if message.number else 0):
                 return False
             latest = self._last_parcel
             for delay in self._faults.delays(sender, self.agent, message.round, receipt=False):
@@ -77,10 +78,12 @@ class LossyExchange(Exchange):
 
     def _exchange(self, around: Neighbourhood, sample: Any, step: float) -> Waiting:
         ledger = self._ledger
-        holding = self.learner.message(sample, step)
-        if not is_sane(holding.tobytes()):
+        payload = self.learner.send(sample, step)
+        holding = np.frombuffer(packed := self.packing.pack(payload))
+        if not is_sane(packed):
             raise DivergenceError(self.round, self.agent, holding)
-        kept = ledger.pack(holding, around.receivers, around.shares)
+        push_weight = float(self.learner.algorithm.push_weight(payload)[0])
+        kept = ledger.pack(holding, push_weight, around.receivers, around.shares)
         for receiver in around.receivers:
             values = ledger.unconfirmed.get(receiver, b"")
             number = ledger.sent[receiver] if values else 0
@@ -88,8 +91,8 @@ class LossyExchange(Exchange):
 
         senders = [sender for sender in around.senders if sender != self.agent]
         yield from self._await(senders, self._last_parcel)
-        parts = [kept * holding, *self._take_parcels()]
-        self.learner.combine(np.array(parts), np.ones(len(parts)))
+        parts = [(kept * holding).tobytes(), *self._take_parcels()]
+        self.learner.receive(self.packing.inbox(b"".join(parts), np.ones(len(parts))))
         for sender in senders:
             self.channel.send(
                 [sender], Receipt(self.epoch, self.round, ledger.taken.get(sender, 0))
@@ -102,13 +105,13 @@ class LossyExchange(Exchange):
             self._parcels[self.round + 1] += late
         self.round += 1
 
-    def _take_parcels(self) -> list[Floats]:
+    def _take_parcels(self) -> list[bytes]:
         taken = []
         for sender, parcel in sorted(self._parcels.pop(self.round, ())):
             if self._ledger.take(sender, parcel.number):
-                taken.append(np.frombuffer(parcel.values).reshape(self.learner.state.shape))
+                taken.append(parcel.values)
                 if not is_sane(parcel.values):
-                    raise DivergenceError(self.round, sender, taken[-1])
+                    raise DivergenceError(self.round, sender, np.frombuffer(parcel.values))
         return taken
 
     def _await(self, neighbours: list[int], latest: dict[int, int]) -> Waiting:

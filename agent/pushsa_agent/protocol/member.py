@@ -6,7 +6,7 @@ import traceback
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
-from pushsa_agent.learning.learner import DivergenceError
+from pushsa_agent.learning.divergence import DivergenceError
 from pushsa_agent.protocol.members import COORDINATOR, label
 from pushsa_agent.protocol.messages import Heartbeat, Identity, Message, Outcome, Pulse, Stop
 from pushsa_agent.protocol.ports import Clock, LinkError, Messenger, Timing

@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import hashlib
 import lzma
 import zipfile
 import zlib
@@ -96,3 +97,20 @@ def decode(content: bytes, encoding: str | None = None) -> str:
 def read_text(path: Path) -> str:
     with reading(path), without_keys():
         return decode(path.read_bytes())
+
+
+def file_digest(path: Path) -> str:
+    with reading(path), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    """Around imports that the light package leaves to an extra."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"reading this needs {error.name}. Save it as CSV or, in a clone of pushsa: "
+            f'pip install "./agent[{extra}]"'
+        ) from None

@@ -14,7 +14,7 @@ import numpy as np
 
 from pushsa_agent import limits
 from pushsa_agent.errors import InputError, suggestion
-from pushsa_agent.readers.files import decode, require_small_archive
+from pushsa_agent.readers.files import decode, needing_extra, require_small_archive
 from pushsa_agent.readers.numbers import as_cell
 
 Row = tuple[int, list[str]]
@@ -112,7 +112,8 @@ def is_comment(cells: list[str]) -> bool:
 
 
 def _sheets(content: bytes, wanted: str | None) -> list[Any]:
-    from openpyxl import load_workbook
+    with needing_extra("excel"):
+        from openpyxl import load_workbook
 
     require_small_archive(io.BytesIO(content))
     try:

@@ -13,7 +13,7 @@ from pushsa_agent import limits
 from pushsa_agent.arrays import Floats
 from pushsa_agent.errors import InputError, blaming, listing
 from pushsa_agent.readers import numbers, times
-from pushsa_agent.readers.files import unpack
+from pushsa_agent.readers.files import needing_extra, unpack
 from pushsa_agent.readers.headers import Header, find_header, locate
 from pushsa_agent.readers.rows import ALIGNED, is_comment, layouts
 
@@ -132,8 +132,9 @@ def _agreed(found: dict[str, int], given: dict[str, int]) -> dict[str, int]:
 
 
 def read_parquet(content: bytes, max_rows: int) -> Any:
-    import pandas as pd
-    from pyarrow import ArrowException, parquet  # type: ignore[import-untyped]
+    with needing_extra("parquet"):
+        import pandas as pd
+        from pyarrow import ArrowException, parquet  # type: ignore[import-untyped]
 
     try:
         rows = parquet.read_metadata(io.BytesIO(content)).num_rows

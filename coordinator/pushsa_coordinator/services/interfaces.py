@@ -48,13 +48,15 @@ class Checkpoint(NamedTuple):
 
     @classmethod
     def of(cls, round: int, agents: Sequence[Snapshot], source: State) -> "Checkpoint":
-        learners = {key: np.stack([each.state[key] for each in agents]) for key in agents[0].state}
+        learners = {
+            key: np.concatenate([each.state[key] for each in agents]) for key in agents[0].state
+        }
         return cls(round, learners, [each.links for each in agents if each.links], source)
 
     def snapshot(self, member: int) -> Snapshot:
         if member == ORACLE:
             return Snapshot(self.source, {})
-        state = {key: stacked[member] for key, stacked in self.learners.items()}
+        state = {key: stacked[member : member + 1] for key, stacked in self.learners.items()}
         return Snapshot(state, self.links[member] if self.links else {})
 
 
@@ -62,7 +64,7 @@ BEGINNING = Checkpoint(0, {}, [], {})
 
 
 def stack(readings: Sequence[Reading]) -> Reading:
-    return Reading(*(np.stack(field) for field in zip(*readings, strict=True)))
+    return Reading(*(np.concatenate(field) for field in zip(*readings, strict=True)))
 
 
 class Epoch(NamedTuple):

@@ -37,14 +37,14 @@ class Symbols:
 
     @classmethod
     def of(cls, premises: Premises) -> "Symbols":
-        setting, norms, gammas = premises.setting, premises.largest_norms, premises.gammas
+        setup, norms, gammas = premises.setup, premises.largest_norms, premises.gammas
         assert premises.window and premises.diameter and premises.mixing_time
-        assert norms and gammas and setting.limit is not None
-        sizes = setting.agents, premises.window, max(1, premises.diameter[0])
+        assert norms and gammas and setup.limit is not None
+        sizes = setup.agents, premises.window, max(1, premises.diameter[0])
         beta, pi_min, A, b, low, high = map(
-            mp.mpf, (premises.least_weight, float(setting.influence.min()), *norms, *gammas)
+            mp.mpf, (premises.least_weight, float(setup.influence.min()), *norms, *gammas)
         )
-        theta = mp.norm(setting.limit.tolist())
+        theta = mp.norm(setup.limit.tolist())
         return cls(*sizes, beta, pi_min, A, b, low, high, theta, premises.mixing_time)
 
     @property

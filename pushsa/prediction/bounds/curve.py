@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from pushsa.analysis.preflight import instability
-from pushsa.analysis.setting import Setting
+from pushsa.analysis.setup import Setup
 from pushsa.columns import table
 from pushsa.inputs.loading import ExperimentLike, Overrides, load_experiment
 from pushsa.planning.plan import Plan, plan_for
@@ -71,15 +71,17 @@ def bounds(experiment: ExperimentLike, *, overrides: Overrides | None = None) ->
     """Theorem 3 for consensus, or Theorem 5 for Push-SA. Raises InputError."""
     loaded = load_experiment(experiment, overrides)
     with blaming(loaded.origin):
-        setting = Setting(loaded)
-        if not loaded.step and (objection := instability(setting)):
-            return Bounds(5 if setting.pushes else 3, applicable=False, reasons=[objection])
-        return bounds_for(plan_for(setting, skip_checks=True))
+        setup = Setup.of(loaded)
+        if not loaded.step and (objection := instability(setup)):
+            return Bounds(
+                5 if setup.communication.pushes else 3, applicable=False, reasons=[objection]
+            )
+        return bounds_for(plan_for(setup, skip_checks=True))
 
 
 def quick_bound(plan: Plan) -> tuple[list[int], list[float]] | None:
     """Recorded rounds and the repaired bound on their mse, if a theorem applies within the run."""
-    premises, step = Premises(plan.setting, plan.gain), plan.step
+    premises, step = Premises(plan.setup, plan.gain), plan.step
     if _wrong_form(plan) or not premises.largest_norms or not premises.gammas:
         return None
     # Every theorem waits until α K2 γ_max ≤ 0.1 at the least, and K2 exceeds this.
@@ -96,14 +98,14 @@ def quick_bound(plan: Plan) -> tuple[list[int], list[float]] | None:
 
 
 def bounds_for(plan: Plan) -> Bounds:
-    setting, premises = plan.setting, Premises(plan.setting, plan.gain)
-    case = None if setting.pushes else 1 if plan.step.power == 0 else 2
+    setup, premises = plan.setup, Premises(plan.setup, plan.gain)
+    case = None if setup.communication.pushes else 1 if plan.step.power == 0 else 2
     reasons = _unmet_assumptions(premises, plan)
-    found = Bounds(5 if setting.pushes else 3, False, reasons, case)
+    found = Bounds(5 if setup.communication.pushes else 3, False, reasons, case)
     if reasons:
         return replace(found, reasons=reasons + _wrong_form(plan))
     symbols = Symbols.of(premises)
-    if not setting.pushes:
+    if not setup.communication.pushes:
         found = replace(found, admissible_step=figure(symbols.admissible_step()))
     if reasons := _wrong_form(plan) + _wrong_size(symbols, plan):
         return _with_constants(replace(found, reasons=reasons), _closed_forms(symbols, plan))
@@ -115,36 +117,36 @@ def bounds_for(plan: Plan) -> Bounds:
     if (estimates := pilot.estimate(plan, premises, symbols)) is None:
         note = "Its other constants must be simulated, and the steps stay large for too long."
         return _with_constants(replace(found, notes=[note]), _closed_forms(symbols, plan))
-    theorem = theorems.push_sa if setting.pushes else theorems.shrinking_step
+    theorem = theorems.push_sa if setup.communication.pushes else theorems.shrinking_step
     return _with_theorem(found, theorem(symbols, plan, estimates), plan)
 
 
 def _unmet_assumptions(premises: Premises, plan: Plan) -> list[str]:
-    setting = plan.setting
+    setup = plan.setup
     unmet = [
         f"{finding.name}: {finding.text}"
         for finding in assumptions.findings(premises, plan)
         if finding.status != "holds" and finding.name != assumptions.STEP
     ]
-    return unmet + ["b is private, so b_max and θ* are unknown."] * setting.is_private
+    return unmet + ["b is private, so b_max and θ* are unknown."] * setup.is_private
 
 
 def _wrong_form(plan: Plan) -> list[str]:
-    step, setting, reasons = plan.step, plan.setting, []
-    if (step.power, step.offset) != (1, 1) and (setting.pushes or step.power != 0):
-        constant = "" if setting.pushes else ", or a constant (step.power=0)"
+    step, setup, reasons = plan.step, plan.setup, []
+    if (step.power, step.offset) != (1, 1) and (setup.communication.pushes or step.power != 0):
+        constant = "" if setup.communication.pushes else ", or a constant (step.power=0)"
         reasons.append(
             f"The step is {plan.steps}, and must be α₀ / (t + 1) (step.power=1 step.offset=1)"
             f"{constant}. `pushsa forecast` gives the error for any step."
         )
-    if setting.pushes and setting.weights != "uniform":
+    if setup.communication.pushes and setup.communication.weights != "uniform":
         reasons.append("The weights must be 1 / out-degree: set algorithm.weights=uniform.")
     return reasons
 
 
 def _wrong_size(symbols: Symbols, plan: Plan) -> list[str]:
     size = mp.mpf(plan.step.size)
-    if plan.step.power == 0 and not plan.setting.pushes:
+    if plan.step.power == 0 and not plan.setup.communication.pushes:
         limits = symbols.step_limits(symbols.tau(size))
         broken = [f"{name} = {brief(limit)}" for name, limit in limits.items() if size >= limit]
         cure = f"Set step.size={brief(0.9 * symbols.admissible_step())}."
@@ -156,7 +158,7 @@ def _wrong_size(symbols: Symbols, plan: Plan) -> list[str]:
 
 
 def _closed_forms(symbols: Symbols, plan: Plan) -> Constants:
-    if plan.setting.pushes:
+    if plan.setup.communication.pushes:
         return theorems.push_constants(symbols, plan)
     alpha = symbols.admissible_step() / 2 if plan.step.power else mp.mpf(plan.step.size)
     return theorems.consensus_constants(symbols, alpha)
@@ -172,13 +174,13 @@ def _with_constants(
 
 
 def _with_theorem(found: Bounds, theorem: Theorem, plan: Plan) -> Bounds:
-    setting, first, notes = plan.setting, theorem.first_round, []
+    setup, first, notes = plan.setup, theorem.first_round, []
     if not (rounds := [round for round in plan.records if round >= first]):
         rounds = [first * round(10 ** (2 + k / 4)) // 100 for k in range(_POINTS_PAST_THE_RUN)]
         notes.append(f"That is past the run's {plan.records[-1]:,} rounds, and so is the curve.")
     printed, repaired = zip(*map(theorem.at, rounds), strict=True)
     # The mse weighs agents alike, and π weighs each by at least π_min.
-    unit: Real = setting.agents * (1 if setting.pushes else float(setting.influence.min()))
+    unit: Real = setup.agents * (1 if setup.communication.pushes else float(setup.influence.min()))
     return replace(
         _with_constants(found, theorem.constants, theorem.estimated),
         repaired_constants={name: figure(value) for name, value in theorem.repaired.items()},

@@ -57,15 +57,15 @@ def _power(gap: Real, exponent: Real) -> Real:
 
 
 def _start(plan: Plan) -> Floats:
-    return np.broadcast_to(plan.setting.initial, (plan.setting.agents, plan.setting.dimension))
+    return np.broadcast_to(plan.setup.initial, (plan.setup.agents, plan.setup.dimension))
 
 
 def fixed_step(s: Symbols, plan: Plan, alpha: Real) -> Theorem:
     """(7). Assumption 6 holds on a repeating schedule only if π_t is constant, so η_t = 0."""
-    c, influence, start = consensus_constants(s, alpha), plan.setting.influence, _start(plan)
+    c, influence, start = consensus_constants(s, alpha), plan.setup.influence, _start(plan)
     gap, T1 = c["one_minus_epsilon"], c["tau"]
-    assert plan.setting.limit is not None
-    error = mp.norm((influence @ start - plan.setting.limit).tolist()) ** 2
+    assert plan.setup.limit is not None
+    error = mp.norm((influence @ start - plan.setup.limit).tolist()) ** 2
     apart = mp.sqrt(float(influence @ ((start - influence @ start) ** 2).sum(axis=1)))
     swell = 8 * mp.exp(2 * alpha * s.A * T1)
     C1 = s.condition * ((swell + 4) * error + swell * (s.theta + s.b / s.A) ** 2)
@@ -107,9 +107,9 @@ def shrinking_step(s: Symbols, plan: Plan, pilot: Estimates) -> Theorem:
 
 def push_constants(s: Symbols, plan: Plan) -> Constants:
     """Those of Theorem 5 that need no pilot."""
-    setting, alpha0 = plan.setting, mp.mpf(plan.step.size)
+    setup, alpha0 = plan.setup, mp.mpf(plan.step.size)
     least = flow.least_push_weights(
-        setting.network, setting.communication_schedule, limits.ROUNDS
+        setup.network, setup.communication.exchanges, limits.ROUNDS
     ).min()
     epsilon1 = max(mp.mpf(float(least)), mp.mpf(s.N) ** (-s.N * s.L))
     return common_constants(s) | {
@@ -123,11 +123,11 @@ def push_constants(s: Symbols, plan: Plan) -> Constants:
 
 def _first_step_norms(plan: Plan) -> tuple[float, float]:
     """Of v_i = θ^i + α₀ (A(X₀) θ^i + b^i(X₀)): E‖Σ v_i‖, and the root mean square of Σ ‖v_i‖."""
-    setting, model, start = plan.setting, plan.setting.model, _start(plan)
+    setup, model, start = plan.setup, plan.setup.model, _start(plan)
     assert model
-    gain = np.eye(setting.dimension) if plan.gain is None else plan.gain
+    gain = np.eye(setup.dimension) if plan.gain is None else plan.gain
     directions, slopes, offsets = model.factors(gain)
-    total, norms = np.zeros((len(directions), setting.dimension)), np.zeros(len(directions))
+    total, norms = np.zeros((len(directions), setup.dimension)), np.zeros(len(directions))
     for theta, offset in zip(
         start, np.broadcast_to(offsets, (len(start), *offsets.shape[1:])), strict=True
     ):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pushsa.analysis.preflight import objections
-from pushsa.analysis.setting import Setting
+from pushsa.analysis.setup import Setup
 from pushsa.columns import table
 from pushsa.inputs.loading import ExperimentLike, Overrides, load_experiment
 from pushsa.networks.schedules import CyclicSchedule
@@ -94,19 +94,18 @@ def forecast(
         raise InputError(f"the target mse must be a positive number; it is {target_mse}.")
     loaded = load_experiment(experiment, overrides)
     with blaming(loaded.origin):
-        setting = Setting(loaded)
-        refusals = objections(setting)
-        _require_limit(setting, refusals)
-        plan = plan_for(setting, skip_checks=True)
-        plan.records  # noqa: B018 (checks [record])
+        setup = Setup.of(loaded)
+        refusals = objections(setup)
+        _require_limit(setup, refusals)
+        plan = plan_for(setup, skip_checks=True)
     found = _predict(plan, target_mse)
     notes = [*found.notes, *(f"`pushsa run` would refuse this. {each}" for each in refusals)]
-    return replace(found, efficient_mse=_efficient_mse(setting), notes=notes)
+    return replace(found, efficient_mse=_efficient_mse(setup), notes=notes)
 
 
 def quick_forecast(plan: Plan, budget_s: float) -> Forecast | None:
     """The exact curve, at as many of the first recorded rounds as about this much work allows."""
-    if plan.setting.limit is None or why_not_jump_linear(plan.setting):
+    if plan.setup.limit is None or why_not_jump_linear(plan.setup):
         return None
     dynamics = Dynamics(plan)
     if not (count := bisect_right(plan.records, budget_s, key=dynamics.seconds)):
@@ -117,23 +116,23 @@ def quick_forecast(plan: Plan, budget_s: float) -> Forecast | None:
     return Forecast.of(errors) if errors else None
 
 
-def _require_limit(setting: Setting, refusals: list[str]) -> None:
-    if setting.limit is None:
+def _require_limit(setup: Setup, refusals: list[str]) -> None:
+    if setup.limit is None:
         unknown = "pushsa does not know this problem's mean A and b; give the problem a `mean`."
-        why = setting.problem.missing_part or " ".join(refusals) or unknown
+        why = setup.problem.missing_part or " ".join(refusals) or unknown
         raise InputError(f"there is no θ* to measure an error from: {why}")
 
 
-def _efficient_mse(setting: Setting) -> float | None:
-    assert setting.equation
-    covariance = setting.equation.efficient_covariance(setting.influence)
-    if covariance is None or has_fixed_path(setting):
+def _efficient_mse(setup: Setup) -> float | None:
+    assert setup.equation
+    covariance = setup.equation.efficient_covariance(setup.influence)
+    if covariance is None or has_fixed_path(setup):
         return None
-    return max(0.0, float(np.trace(covariance))) / setting.experiment.rounds
+    return max(0.0, float(np.trace(covariance))) / setup.experiment.rounds
 
 
 def _predict(plan: Plan, target: float | None) -> Forecast:
-    reason = why_not_jump_linear(plan.setting)
+    reason = why_not_jump_linear(plan.setup)
     dynamics = None if reason else Dynamics(plan)
     if dynamics and dynamics.seconds(plan.records[-1]) <= EXACT_S:
         found, curve = _exact(dynamics, target)
@@ -171,7 +170,7 @@ def _exact(dynamics: Dynamics, target: float | None) -> tuple[Forecast, list[Err
 def _simulated(plan: Plan, reason: str) -> tuple[Forecast, list[Error]]:
     from pushsa.prediction.forecast import sampling
 
-    is_fixed = has_fixed_path(plan.setting)
+    is_fixed = has_fixed_path(plan.setup)
     replicas = 1 if is_fixed else sampling.affordable_replicas(plan, _SIMULATION_S)
     most = 2 * EXACT_S / sampling.seconds_a_round(plan, replicas)
     last = plan.records[max(0, bisect_right(plan.records, most) - 1)]
@@ -199,7 +198,7 @@ def _with_steady_state(found: Forecast, plan: Plan, dynamics: Dynamics | None) -
     if steady.stable is None or (steady.stable and steady.largest_stable_step is None):
         notes.append("The rest of the long-run analysis would take too long.")
     if steady.stable is not None and not isinstance(
-        plan.setting.communication_schedule, CyclicSchedule
+        plan.setup.communication.exchanges, CyclicSchedule
     ):
         notes.append("These long-run figures are estimates: they repeat a stretch of the weights.")
     return replace(found, **asdict(steady), notes=notes)

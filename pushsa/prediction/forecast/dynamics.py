@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from pushsa.analysis.setting import Setting
+from pushsa.analysis.setup import Setup
+from pushsa.engines.engine import KERNELS, KUSHNER_YIN
 from pushsa.planning.plan import Plan
 from pushsa.problems.chain import Chain
 from pushsa.problems.models import Factors, Model
 from pushsa.problems.problem import FiniteProblem
 from pushsa_agent.arrays import Floats, Integers
-from pushsa_agent.learning.terms import own
 
 _MAX_VALUES = 30_000_000  # in one table
 _CHUNK_VALUES = 2_000_000
@@ -33,27 +33,27 @@ def is_iid(chain: Chain) -> bool:
     return bool(abs(rows - rows[np.zeros(rows.shape[0], int)]).max() < 1e-14)
 
 
-def has_fixed_path(setting: Setting) -> bool:
+def has_fixed_path(setup: Setup) -> bool:
     """Whether the samples are the same in every run."""
-    problem = setting.problem
+    problem = setup.problem
     return isinstance(problem, FiniteProblem) and (
         problem.replay is not None or problem.model.chain.is_fixed
     )
 
 
-def why_not_jump_linear(setting: Setting) -> str:
-    model = setting.model
+def why_not_jump_linear(setup: Setup) -> str:
+    model = setup.model
     if model is None:
         return "the problem has no table of A(x)"
-    if not setting.has_builtin_rule:
-        return "the rule is your own"
+    if type(setup.algorithm) not in KERNELS:
+        return "the rule is not one of the paper's"
     if model.has_trace:
         return "the trace of TD(λ) takes infinitely many values"
-    if setting.faults:
+    if setup.communication.faults:
         return "the links are lossy"
-    if isinstance(setting.problem, FiniteProblem) and setting.problem.replay is not None:
+    if isinstance(setup.problem, FiniteProblem) and setup.problem.replay is not None:
         return "the samples are replayed"
-    if model.own_samples and setting.agents > 1 and not is_iid(model.chain):
+    if model.own_samples and setup.agents > 1 and not is_iid(model.chain):
         return "each agent walks a chain of its own"
     return ""
 
@@ -62,7 +62,7 @@ class Dynamics:
     """For a plan with a known θ* that `why_not_jump_linear` lets pass."""
 
     def __init__(self, plan: Plan) -> None:
-        self.plan, equation = plan, plan.setting.equation
+        self.plan, equation = plan, plan.setup.equation
         assert equation and equation.white_model and equation.white_gain is not None
         self.basis = equation.basis
         self.limit = equation.white_gain @ equation.white_offset
@@ -71,7 +71,7 @@ class Dynamics:
         if plan.step.gain_kind != "newton":
             inverse = np.linalg.inv(self.basis)
             self._gain = (inverse if plan.gain is None else inverse @ plan.gain) @ inverse.T
-        self.agents, self.dimension = plan.setting.agents, plan.setting.dimension
+        self.agents, self.dimension = plan.setup.agents, plan.setup.dimension
         self.size = self.agents * self.dimension + 1
         self.is_iid = is_iid(self._model.chain)
         self._nodes = np.zeros(1, int) if self.is_iid else self._model.chain.visited
@@ -87,7 +87,7 @@ class Dynamics:
 
     def seconds(self, rounds: int) -> float:
         """How long so many rounds should take; infinite if the tables are too large."""
-        chain, size, network = self._model.chain, self.dimension, self.plan.setting.network
+        chain, size, network = self._model.chain, self.dimension, self.plan.setup.network
         area, noise = self.size * (self.size + 4), self._pair_count * (size * (size + 1)) ** 2
         if max(len(self._nodes) * area, 2 * noise) > _MAX_VALUES:
             return np.inf
@@ -101,13 +101,14 @@ class Dynamics:
         pulses = rank * self.agents
         if samples * pulses * size > _MAX_VALUES:
             return np.inf
-        mixings = samples if self.plan.setting.algorithm == "kushner-yin" else len(self._nodes)
+        mixes_each_sample = KERNELS[type(self.plan.setup.algorithm)] == KUSHNER_YIN
+        mixings = samples if mixes_each_sample else len(self._nodes)
         passes = moves + 2 * samples + 2 * mixings * (1 + network.arcs_per_round / self.agents)
         vectors = passes * area + samples * pulses * (2 * reads + spreads) * (self.size + 4)
         scalars = (mixings + len(self._nodes)) * area / 2 + noise
         scalars += samples * pulses**2 * (reads + spreads + 2)
         each = _VECTOR_S * vectors + _SCALAR_S * scalars + _ROUND_S
-        each += _NEW_ARC_S * self.plan.setting.new_arcs_per_round
+        each += _NEW_ARC_S * self.plan.setup.communication.new_arcs_per_round
         return float(_SCALAR_S * setup + rounds * each)
 
     def law(self, *, at_start: bool) -> Floats:
@@ -124,9 +125,12 @@ class Dynamics:
         samples = np.flatnonzero(is_drawn)
         values = len(samples) * len(agents) * self.dimension**2
         for part in np.array_split(samples, min(len(samples), 1 + values // _CHUNK_VALUES)):
-            rows = [np.dstack([own(slopes, i)[part], own(offsets, i)[part]]) for i in agents]
+            rows = [  # a table of length 1 is shared
+                np.dstack([table[i % len(table), part] for table in (slopes, offsets)])
+                for i in agents
+            ]
             tables = np.einsum("xrk,nxrl->xnkl", directions[part], rows)
-            tables *= self.plan.setting.scales[agents, None, None]
+            tables *= self.plan.setup.scales[agents, None, None]
             yield chain.law[part], tables.reshape(len(part), -1)
 
     @cached_property
@@ -155,7 +159,7 @@ class Dynamics:
             drift = Factors(np.eye(self.dimension)[None], mean[..., :-1], mean[..., -1])
             return sparse.csr_array([[1.0]]), np.zeros(1, int), drift
         chain, (directions, slopes, offsets) = self._model.chain, self._factors
-        emission, scales = chain.emission[self._nodes], self.plan.setting.scales[:, None, None]
+        emission, scales = chain.emission[self._nodes], self.plan.setup.scales[:, None, None]
         used = np.unique(emission.indices)
         drift = Factors(
             directions[used], scales[..., None] * slopes[:, used], scales * offsets[:, used]

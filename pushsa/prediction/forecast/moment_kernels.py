@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pushsa.engines.kernels import CONSENSUS, KUSHNER_YIN, PUSH_SA, Block, compiled
+from pushsa.engines.engine import CONSENSUS, KUSHNER_YIN, PUSH_SA
+from pushsa.engines.kernels import Block, compiled
 from pushsa.engines.lanes import LANES, load, multiply_add, spread, store
 from pushsa_agent.arrays import Floats, Integers
 

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from pushsa.engines import kernels
+from pushsa.engines.engine import KERNELS
 from pushsa.engines.lanes import LANES
 from pushsa.prediction.forecast import moment_kernels
 from pushsa.prediction.forecast.dynamics import Dynamics
@@ -15,11 +16,6 @@ from pushsa.prediction.forecast.moment_kernels import Rows, Tables, Workspace
 from pushsa_agent.arrays import Floats
 from pushsa_agent.protocol.graphs import Graphs
 
-_RULES = {
-    "consensus": kernels.CONSENSUS,
-    "kushner-yin": kernels.KUSHNER_YIN,
-    "push-sa": kernels.PUSH_SA,
-}
 _BLOCK_S = 0.1  # Ctrl-C is heard between blocks
 
 
@@ -39,7 +35,7 @@ class Recursion:
 
     def start(self) -> Moments:
         dynamics = self.dynamics
-        errors = np.linalg.solve(dynamics.basis, dynamics.plan.setting.initial.T).T - dynamics.limit
+        errors = np.linalg.solve(dynamics.basis, dynamics.plan.setup.initial.T).T - dynamics.limit
         z = np.append(np.broadcast_to(errors, (dynamics.agents, dynamics.dimension)), 1)
         second = np.multiply.outer(dynamics.law(at_start=True), np.outer(z, z))
         return Moments(second, np.ones(dynamics.agents))
@@ -67,7 +63,7 @@ class Recursion:
     def errors(self, rounds: Iterable[int]) -> Iterator[Error]:
         """At each of these rising rounds, until the error overflows."""
         dynamics, moments, now = self.dynamics, self.start(), 0
-        plan, schedule = dynamics.plan, dynamics.plan.setting.schedule(kernels.compiled)
+        plan, schedule = dynamics.plan, dynamics.plan.setup.communication.schedule(kernels.compiled)
         longest = max(1, int(_BLOCK_S / (dynamics.seconds(1) - dynamics.seconds(0))))
         for round in rounds:
             for first in range(now, round, longest):
@@ -101,7 +97,7 @@ def _tables(dynamics: Dynamics) -> Tables:
     readers = sparse.hstack([_by_pulse(drift.slopes, agents), offsets], format="csr")
     pairs, covariances = dynamics.noise()
     return Tables(
-        rule=_RULES[dynamics.plan.setting.algorithm],
+        rule=KERNELS[type(dynamics.plan.setup.algorithm)],
         dimension=dynamics.dimension,
         size=size,
         width=size + -size % LANES,

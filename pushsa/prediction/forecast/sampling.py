@@ -1,9 +1,9 @@
 """The error by simulation, with no run folder."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from pushsa.engines.engine import KERNELS
 from pushsa.engines.simulation import simulate
 from pushsa.planning.plan import Plan
 from pushsa.prediction.forecast.errors import Error
@@ -46,31 +46,34 @@ class _Errors:
 
 def seconds_a_round(plan: Plan, replicas: int) -> float:
     """As fitted on one core of an AMD EPYC."""
-    setting, model = plan.setting, plan.setting.model
-    agents, arcs = setting.agents, setting.network.arcs_per_round
+    setup, model = plan.setup, plan.setup.model
+    agents, arcs = setup.agents, setup.network.arcs_per_round
     rank = 1 if model is None else model.rank
-    vectors = replicas * -(-setting.dimension // 8) * (agents * (3 + rank) + arcs)
-    if model and setting.has_builtin_rule and not setting.faults:
-        return 1.2e-9 * vectors + 1e-8 * replicas + 1.5e-7 * setting.new_arcs_per_round
-    paths = 0 if model else replicas * (agents if setting.problem.own_samples else 1)
-    return 2e-8 * vectors + 3e-5 * agents + 2e-5 * arcs * bool(setting.faults) + 4e-6 * paths
+    vectors = replicas * -(-setup.dimension // 8) * (agents * (3 + rank) + arcs)
+    if model and type(setup.algorithm) in KERNELS and not setup.communication.faults:
+        return 1.2e-9 * vectors + 1e-8 * replicas + 1.5e-7 * setup.communication.new_arcs_per_round
+    paths = 0 if model else replicas * (agents if setup.problem.own_samples else 1)
+    return (
+        2e-8 * vectors
+        + 3e-5 * agents
+        + 2e-5 * arcs * bool(setup.communication.faults)
+        + 4e-6 * paths
+    )
 
 
 def affordable_replicas(plan: Plan, budget_s: float) -> int:
-    setting, fixed = plan.setting, seconds_a_round(plan, 0)
-    spare = max(budget_s / setting.experiment.rounds - fixed, fixed / 4)
+    setup, fixed = plan.setup, seconds_a_round(plan, 0)
+    spare = max(budget_s / setup.experiment.rounds - fixed, fixed / 4)
     in_time = spare / (seconds_a_round(plan, 1) - fixed)
-    in_memory = _MAX_VALUES / (setting.agents * (setting.dimension + 8))
+    in_memory = _MAX_VALUES / (setup.agents * (setup.dimension + 8))
     return max(2, int(min(max(in_time, _FEWEST_REPLICAS), in_memory, _MOST_REPLICAS)))
 
 
 def simulated_errors(plan: Plan, replicas: int, rounds: int) -> list[Error]:
     """At the recorded rounds up to `rounds`, which is one of them, or until the run diverges."""
-    setting = copy.copy(plan.setting)
-    setting.experiment = setting.experiment.model_copy(update={"replicas": replicas})
-    assert setting.limit is not None
-    store = _Errors(rounds, setting.limit)
-    outcome = simulate(replace(plan, setting=setting), store)
+    assert plan.setup.limit is not None
+    store = _Errors(rounds, plan.setup.limit)
+    outcome = simulate(replace(plan, program=plan.program._replace(replicas=replicas)), store)
     if outcome.status == "interrupted":
         raise KeyboardInterrupt
     if outcome.status == "failed":

@@ -44,13 +44,13 @@ class Steady:
 def steady_state(recursion: Recursion, budget_s: float) -> Steady:
     period, step = _Period(recursion, budget_s), recursion.dynamics.plan.step.size
     radius = floor = largest = None
-    radius_at, setting = cache(period.radius), recursion.dynamics.plan.setting
-    assert setting.equation
+    radius_at, setup = cache(period.radius), recursion.dynamics.plan.setup
+    assert setup.equation
     try:
         with np.errstate(all="ignore"):
             radius = radius_at(step)
             floor = period.floor(step) if radius < 1 else None
-            if radius < 1 or setting.equation.is_hurwitz(recursion.dynamics.plan.gain):
+            if radius < 1 or setup.equation.is_hurwitz(recursion.dynamics.plan.gain):
                 largest = _largest_stable(radius_at, step)
     except (_NoAnswerError, ArpackError):
         pass
@@ -60,12 +60,12 @@ def steady_state(recursion: Recursion, budget_s: float) -> Steady:
 class _Period:
     def __init__(self, recursion: Recursion, budget_s: float) -> None:
         self._recursion, dynamics = recursion, recursion.dynamics
-        self._setting = setting = dynamics.plan.setting
-        topology, every = setting.network.topology, setting.network.every
+        self._setup = setup = dynamics.plan.setup
+        topology, every = setup.network.topology, setup.network.every
         talks = len(topology.order) if isinstance(topology, Cycle) else _RANDOM_PERIOD
-        self._rounds, self._schedule = talks * every, setting.schedule()
+        self._rounds, self._schedule = talks * every, setup.communication.schedule()
         # Bounded weights follow y, which takes some periods to settle.
-        periods = -(-_SETTLING_TALKS // talks) if setting.weights == "bounded" else 0
+        periods = -(-_SETTLING_TALKS // talks) if setup.communication.weights == "bounded" else 0
         self._first = periods * self._rounds
         self._law = dynamics.law(at_start=False)
         self._shape = len(self._law), dynamics.size, dynamics.size
@@ -73,17 +73,17 @@ class _Period:
         self._calls_left = int(budget_s / (call_s + _UNKNOWN_S * np.prod(self._shape) / 2))
 
     def _push_weight(self) -> Floats:
-        setting, every = self._setting, self._setting.network.every
-        if not setting.pushes or setting.is_doubly_stochastic:
-            return np.ones(setting.agents)
+        setup, every = self._setup, self._setup.network.every
+        if not setup.communication.pushes or setup.communication.is_doubly_stochastic:
+            return np.ones(setup.agents)
         cycle = mixings(
-            setting.communication_schedule.block(self._first // every, self._rounds // every)
+            setup.communication.exchanges.block(self._first // every, self._rounds // every)
         )
         matrices = (sparse.csr_array((m.weight, (m.source, m.target))) for m in cycle)
         long_run = LongRun(reduce(lambda product, matrix: product @ matrix, matrices))
         if len(long_run.pins) > 1 or not (law := long_run.law(long_run.pins)).all():
             raise _NoAnswerError
-        return setting.agents * law
+        return setup.agents * law
 
     def _map(self, step: float) -> Callable[[Floats], Floats]:
         if self._calls_left < 10:

@@ -1,4 +1,4 @@
-"""One deployed process: reading its files, taking its seat, and saying how it ended."""
+"""One deployed process: reading its files, running its role, and saying how it ended."""
 
 import os
 from collections.abc import Callable
@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from pushsa.deployment.process_file import read_process_file
-from pushsa.deployment.public import PUBLIC, Public, read_public
 from pushsa_agent.errors import ClusterError, DivergedError, InputError, blaming
 from pushsa_agent.protocol.member import Context
 from pushsa_agent.protocol.messages import Outcome
 from pushsa_agent.protocol.ports import LinkError, Role
+from pushsa_agent.site.manifest import PUBLIC, Manifest, read_manifest
+from pushsa_agent.site.process_file import ProcessFile, read_process_file
 from pushsa_agent.transport.process import serve
-from pushsa_agent.transport.sockets import ProcessConfig
+from pushsa_agent.transport.sockets import ClusterConfig, ProcessConfig
 
 FilePath = str | os.PathLike[str]
 
@@ -23,30 +23,42 @@ _GO_ON = "To go on from the last checkpoint, start every process again as before
 @dataclass(frozen=True)
 class Node:
     file: Path
-    public: Public
-    seat: ProcessConfig
-    data: Path | None
+    process: ProcessFile
+    manifest: Manifest
+    config: ProcessConfig
 
     @classmethod
     def read(
         cls, file: FilePath, role: str, data: FilePath | None = None, **addresses: str | None
     ) -> Self:
         """What is given here takes the place of the file's own keys."""
-        file, data = Path(file), data and Path(data).expanduser().absolute()
+        file, data = Path(file), str(Path(data).expanduser().absolute()) if data else None
         process = read_process_file(file, role, data=data, **addresses)
-        public = read_public(file.parent / PUBLIC)
+        manifest = read_manifest(file.parent / PUBLIC)
         with blaming(file):
-            return cls(file, public, process.seat(public.keys), process.data)
+            return cls(file, process, manifest, process.config(manifest.keys))
+
+    @property
+    def public(self) -> Path:
+        return self.file.parent / PUBLIC
+
+    @property
+    def data(self) -> Path | None:
+        name = self.process.data
+        return (self.file.parent / Path(name).expanduser()).resolve() if name else None
 
     def serve(
-        self, new_role: Callable[[Context], Role], on_tick: Callable[[], None] = lambda: None
+        self,
+        cluster: ClusterConfig,
+        new_role: Callable[[Context], Role],
+        on_tick: Callable[[], None] = lambda: None,
     ) -> Outcome:
-        def abandoned() -> bool:
+        def is_orphaned() -> bool:
             on_tick()
             return False
 
         try:
-            return serve(new_role, self.public.cluster, self.seat, abandoned)
+            return serve(new_role, cluster, self.config, is_orphaned)
         except LinkError as error:
             raise ClusterError(str(error)) from None
 

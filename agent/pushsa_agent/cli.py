@@ -1,0 +1,92 @@
+"""`pushsa-agent`, and what it shares with `pushsa`: options, exit codes and the log."""
+
+import functools
+import logging
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from pushsa_agent.errors import PushsaError
+
+INTERRUPTED = 130
+
+ProcessArgument = Annotated[
+    Path, typer.Argument(metavar="FILE", help="This process's file, from `pushsa deploy`.")
+]
+DataOption = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Its private rows, targets or rewards, which stay here."),
+]
+CoordinatorOption = Annotated[
+    str | None,
+    typer.Option(
+        "--coordinator",
+        metavar="HOST:PORT",
+        help="Where the coordinator is.",
+        show_default="as deployed",
+    ),
+]
+ListenOption = Annotated[
+    str | None,
+    typer.Option(metavar="HOST:PORT", help="Where to listen. Either half may be left out."),
+]
+AdvertiseOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="HOST:PORT",
+        help="Where the others reach this process. Either half may be left out.",
+        show_default="its address on the route to the coordinator",
+    ),
+]
+
+
+def with_exit_codes(command: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(command)
+    def guarded(*args: Any, **kwargs: Any) -> None:
+        try:
+            command(*args, **kwargs)
+        except PushsaError as error:
+            print(f"pushsa: {error}", file=sys.stderr)
+            raise typer.Exit(error.exit_code) from None
+        except KeyboardInterrupt as interrupt:
+            print(f"pushsa: {str(interrupt) or 'Interrupted.'}", file=sys.stderr)
+            raise typer.Exit(INTERRUPTED) from None
+
+    return guarded
+
+
+def log_to(handler: logging.Handler) -> None:
+    logger = logging.getLogger("pushsa")
+    logger.setLevel(logging.INFO)
+    logger.handlers, logger.propagate = [handler], False
+
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown")
+
+
+@app.command(no_args_is_help=True, epilog="Example: pushsa-agent agent-0.toml --data mine.csv")
+@with_exit_codes
+def agent(
+    file: ProcessArgument,
+    data: DataOption = None,
+    address: CoordinatorOption = None,
+    listen: ListenOption = None,
+    advertise: AdvertiseOption = None,
+) -> None:
+    """Run one agent of a deployment.
+
+    Exit codes: 0 finished, 2 bad input, 3 diverged, 4 the cluster failed, 130 interrupted.
+    """
+    from pushsa_agent.site.agent import serve_agent
+    from pushsa_agent.site.node import Node, raise_unless_finished
+
+    log_to(logging.StreamHandler())
+    node = Node.read(file, "agent", data, coordinator=address, listen=listen, advertise=advertise)
+    raise_unless_finished(serve_agent(node))
+
+
+def main() -> None:
+    app(prog_name="pushsa-agent")

@@ -1,0 +1,28 @@
+"""The step sizes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pushsa_agent.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Steps:
+    """α_t = size / (t + offset)^power."""
+
+    size: float
+    power: float
+    offset: float
+
+    def __call__(self, first: int, count: int) -> Floats:
+        return self.at(np.arange(first, first + count, dtype=float))
+
+    def at(self, rounds: Floats) -> Floats:
+        return self.size / (rounds + self.offset) ** self.power
+
+    def __str__(self) -> str:
+        if self.power == 0:
+            return f"{self.size:.10g}"
+        exponent = "" if self.power == 1 else f"^{self.power:.10g}"
+        return f"{self.size:.10g} / (t + {self.offset:.10g}){exponent}"

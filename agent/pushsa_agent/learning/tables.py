@@ -1,0 +1,137 @@
+"""A(x) and b^i(x) as tables over a finite set of samples. A first axis of length 1 is shared."""
+
+from collections.abc import Iterator
+from itertools import pairwise, repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pushsa_agent.arrays import Floats, Integers, Samples, einsum
+from pushsa_agent.learning.drift import Drift, TDDrift, own
+from pushsa_agent.learning.gains import apply_gain
+
+_CHUNK_VALUES = 2**13  # prepared at once; more would not stay in the cache
+
+
+def _chunks(samples: Samples, values_each: int) -> Iterator[Samples]:
+    rounds = max(1, _CHUNK_VALUES // (samples.shape[1] * values_each))
+    return (samples[first : first + rounds] for first in range(0, len(samples), rounds))
+
+
+class _Lookup:
+    """From each path's sample to its agent's entry of a table."""
+
+    def __init__(self, table: Floats, agents: range, replicas: int) -> None:
+        count, samples, *entry = (table := own(table, agents)).shape
+        self._entries = table.reshape(count * samples, *entry)
+        self._firsts = np.arange(count).repeat(replicas) * samples if count > 1 else 0
+
+    def __call__(self, samples: Samples) -> Floats:
+        return self._entries.take(samples + self._firsts, 0)
+
+
+class DenseTerms(NamedTuple):
+    matrices: Floats  # (1 or agents, samples, K, K)
+    offsets: Floats  # (1 or agents, samples, K)
+
+    def drift(self, agents: range, replicas: int) -> Drift:
+        return _DenseDrift(self, agents, replicas)
+
+    def with_gain(self, gain: Floats) -> "DenseTerms":
+        matrices = apply_gain(self.matrices.swapaxes(2, 3), gain).swapaxes(2, 3)
+        return DenseTerms(np.ascontiguousarray(matrices), apply_gain(self.offsets, gain))
+
+    def only(self, agent: int) -> "DenseTerms":
+        return DenseTerms._make(own(table, range(agent, agent + 1)).copy() for table in self)
+
+    def own_matrices(self, law: Floats) -> Floats:
+        """Each agent's mean A."""
+        return einsum("x,nxkl->nkl", law, self.matrices)
+
+
+class _DenseDrift(Drift):
+    def __init__(self, terms: DenseTerms, agents: range, replicas: int) -> None:
+        self._matrices, self._offsets = (_Lookup(table, agents, replicas) for table in terms)
+        self._values = terms.matrices[0, 0].size
+
+    def prepare(self, samples: Samples) -> Iterator[tuple[Floats, Floats]]:
+        for x in _chunks(samples, self._values):
+            yield from zip(self._matrices(x), self._offsets(x), strict=True)
+
+    def observe(self, sample: tuple[Floats, Floats]) -> None:
+        self._matrix, self._offset = sample
+
+    def at(self, theta: Floats) -> Floats:
+        drift = einsum("pkl,pl->pk", self._matrix, theta)
+        drift += self._offset
+        return drift
+
+
+class RankOneTerms(NamedTuple):
+    """TD(λ) on a list of transitions, or regression on rows."""
+
+    features: Floats  # φ, (states, K)
+    directions: Floats  # φ, or G φ under a gain
+    here: Integers  # this and the next three are by sample
+    there: Integers
+    discount: Floats
+    carry: Floats  # of the trace, into the next round
+    offsets: Floats  # the rewards, (1 or agents, samples)
+    # Where agents have rows of their own: the number of each one's first sample, and the end.
+    bounds: Integers | None = None
+
+    @classmethod
+    def of_rows(cls, features: Floats, targets: Floats, bounds: Integers | None) -> "RankOneTerms":
+        features, targets = np.ascontiguousarray(features), np.ascontiguousarray(targets)
+        rows, zeros = np.arange(len(features)), np.zeros(len(features))
+        return cls(features, features, rows, rows, zeros, zeros, targets, bounds)
+
+    def drift(self, agents: range, replicas: int) -> Drift:
+        return _RankOneDrift(self, agents, replicas)
+
+    def with_gain(self, gain: Floats) -> "RankOneTerms":
+        return self._replace(directions=apply_gain(self.directions, gain))
+
+    def only(self, agent: int) -> "RankOneTerms":
+        offsets = own(self.offsets, range(agent, agent + 1)).copy()
+        if self.bounds is None or len(self.features):
+            return self._replace(offsets=offsets)
+        return self._replace(bounds=self.bounds[agent : agent + 2])  # its site has the rows
+
+    def slopes(self) -> Floats:
+        """d(x), by sample, such that A(x) = z d(x)ᵀ."""
+        slopes: Floats = self.discount[:, None] * self.features[self.there]
+        return slopes - self.features[self.here]
+
+    def own_matrices(self, law: Floats) -> Floats:
+        """Each agent's mean A, over its own rows."""
+        assert self.bounds is not None
+        rows = [slice(*ends) for ends in pairwise(self.bounds - self.bounds[0])]
+        sums = [einsum("xk,xl->kl", self.directions[own], self.features[own]) for own in rows]
+        means: Floats = -np.array(sums) / np.diff(self.bounds)[:, None, None]
+        return means
+
+
+class _RankOneDrift(TDDrift):
+    def __init__(self, terms: RankOneTerms, agents: range, replicas: int) -> None:
+        shape = len(agents) * replicas, terms.features.shape[1]
+        super().__init__(np.zeros(shape) if terms.carry.any() else None)
+        self._terms, self._rewards = terms, _Lookup(terms.offsets, agents, replicas)
+        self._looks_ahead = bool(terms.discount.any())
+
+    def prepare(self, samples: Samples) -> Iterator[Any]:
+        terms = self._terms
+        samples = samples if terms.bounds is None else samples - terms.bounds[0]
+        for x in _chunks(samples, terms.features.shape[1]):
+            here = terms.here.take(x)
+            descents = terms.features.take(here, 0)
+            if self._looks_ahead:
+                ahead = terms.features.take(terms.there.take(x), 0)
+                ahead *= terms.discount.take(x)[..., None]
+                descents -= ahead
+            carries = repeat(0.0) if self._carried is None else terms.carry.take(x)[..., None]
+            directions = terms.directions.take(here, 0)
+            yield from zip(self._rewards(x), descents, directions, carries, strict=False)
+
+
+Tables = DenseTerms | RankOneTerms

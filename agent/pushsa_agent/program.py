@@ -1,0 +1,67 @@
+"""All that an agent needs to know, as data. The planner makes it, and an agent never plans."""
+
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from pushsa_agent.arrays import Floats, State
+from pushsa_agent.learning.drift import Terms, own
+from pushsa_agent.learning.learner import Averaging, Centring, Learning
+from pushsa_agent.learning.private import Private
+from pushsa_agent.learning.rules import RULES
+from pushsa_agent.learning.tables import Tables
+from pushsa_agent.learning.tails import TailCheck
+from pushsa_agent.learning.users_rule import UsersRule
+from pushsa_agent.protocol.agent import AgentJob
+from pushsa_agent.protocol.faults import Faults
+from pushsa_agent.users_code import Code
+
+
+class Program(NamedTuple):
+    """For every agent or, after `only`, for one."""
+
+    rule: str | Code  # a built-in one, or what makes the user's
+    terms: Terms
+    gains: list[Floats]  # they multiply the drift in turn
+    initial: Floats  # (1 or agents, K)
+    scales: Floats  # of each agent's step
+    replicas: int
+    averaging: Averaging
+    own_samples: bool
+    faults: Faults | None  # None on reliable links
+    deadline_s: float
+    law: Floats  # how often each sample comes, where the agent needs to know; else empty
+    private: Private | None  # what the terms lack until the site has read its data
+    tail_check: TailCheck | None  # what the planner cannot check without that data
+
+    def only(self, agent: int) -> "Program":
+        initial, scales = (
+            own(each, range(agent, agent + 1)) for each in (self.initial, self.scales)
+        )
+        return self._replace(terms=self.terms.only(agent), initial=initial, scales=scales)
+
+    def learning(self) -> Learning:
+        rule, gains, centring = self.rule, self.gains, None
+        terms = reduce(lambda terms, gain: terms.with_gain(gain), gains[:-1], self.terms)
+        if self.averaging == "centred":
+            assert isinstance(terms, Tables)
+            centring = Centring(terms.own_matrices(self.law), gains[-1])
+        return Learning(
+            RULES[rule] if isinstance(rule, str) else lambda: UsersRule(rule.function()),
+            terms.with_gain(gains[-1]) if gains else terms,
+            self.initial,
+            self.scales,
+            self.replicas,
+            self.averaging,
+            centring,
+            self._findings(),
+        )
+
+    def _findings(self) -> State:
+        if self.tail_check is None:
+            return {}
+        return {"interval_rounds": np.array([self.tail_check.rounds_needed(self.terms, self.law)])}
+
+    def job(self) -> AgentJob:
+        return AgentJob(self.learning(), self.own_samples, self.faults, self.deadline_s)

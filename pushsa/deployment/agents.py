@@ -1,0 +1,32 @@
+"""An agent of a deployment, from the full package. It loads the planner only if it has to."""
+
+from pushsa_agent.learning.stream import Reward
+from pushsa_agent.site.agent import serve_agent
+from pushsa_agent.site.node import FilePath, Node, raise_unless_finished
+from pushsa_agent.site.program_file import Briefing
+
+
+def run_agent(
+    file: FilePath,
+    reward: Reward | None = None,
+    data: FilePath | None = None,
+    *,
+    coordinator: str | None = None,
+    listen: str | None = None,
+    advertise: str | None = None,
+) -> None:
+    """Be the agent that `file`, from `pushsa deploy`, describes, until the run ends.
+
+    For a stream, `reward(agent, transition)` gives this agent's private reward; for a problem with
+    private rows, targets or rewards, the file `data` does. Raises as `pushsa.run` does.
+    """
+    addresses = {"coordinator": coordinator, "listen": listen, "advertise": advertise}
+    raise_unless_finished(serve_agent(Node.read(file, "agent", data, **addresses), reward, replan))
+
+
+def replan(node: Node) -> Briefing:
+    """For a public folder that was edited, or that an earlier release wrote."""
+    from pushsa.deployment.public import read_public
+
+    public = read_public(node.public, node.manifest)
+    return Briefing(public.cluster, public.plan.program)

@@ -1,0 +1,53 @@
+"""What the planner knows of a run's answer, as data. It takes the whole problem to work out."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from pushsa.analysis.default_step import DefaultStep
+from pushsa.analysis.interval_validity import interval_caveat
+from pushsa.analysis.run_length import RunLength
+from pushsa.analysis.setup import Setup
+from pushsa.analysis.standard_errors import robust_standard_errors
+from pushsa.inputs.schema import Step
+from pushsa_agent.arrays import Floats
+from pushsa_agent.errors import InputError
+
+
+class Outlook(NamedTuple):
+    limit: list[float] | None
+    average_limit: list[float] | None
+    standard_error: list[float] | None
+    no_interval: str  # the reason; empty if there will be one
+    notes: list[str]
+    blow_up_size: float  # a θ this large is no answer to this problem
+
+    @classmethod
+    def of(
+        cls, setup: Setup, step: Step, gain: Floats | None, length: RunLength | None
+    ) -> "Outlook":
+        if length is None and step.estimator != "last":
+            with suppress(InputError):
+                length = RunLength(DefaultStep(setup))
+        return cls(
+            listed(setup.limit),
+            listed(setup.average_limit()),
+            listed(robust_standard_errors(setup)),
+            interval_caveat(setup, step, gain, length),
+            setup.notes,
+            _blow_up_size(setup, step, gain),
+        )
+
+
+def listed(values: Floats | None) -> list[float] | None:
+    return None if values is None else values.tolist()
+
+
+def _blow_up_size(setup: Setup, step: Step, gain: Floats | None) -> float:
+    if setup.model is None or setup.is_private or not setup.algorithm.has_linear_limit:
+        return 1e20
+    gain = np.eye(setup.dimension) if gain is None else gain
+    first_move = step.sizes(0, 1)[0] * setup.model.max_offset_norm(gain)
+    limit = 0 if setup.limit is None else abs(setup.limit).max()
+    return float(1e6 * max(abs(setup.initial).max(), first_move, limit, 1e-100))
