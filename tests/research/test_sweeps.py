@@ -1,17 +1,42 @@
 """Sweeps, through the real command."""
 
+import os
+import shutil
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
+import networkx as nx
+import numpy as np
 import pandas as pd
 import pytest
 
 import pushsa
+from pushsa.sweeps.fingerprints import Fingerprints
 from pushsa.sweeps.grid import parse_grid
-from tests.support.commands import finish, invoke, start, wait_for
+from tests.support.commands import ROOT, finish, invoke, start, wait_for
 from tests.support.experiments import linear, write
 
 pytestmark = pytest.mark.usefixtures("no_orphans")
+
+SCRIPT = """
+import pushsa
+
+print("the script runs")
+TARGET = {target}
+
+class Level(pushsa.CustomProblem):
+    names = ["level"]
+    def sample(self, previous, rng):
+        return rng.normal(size=1)
+    def drift(self, agent, samples, theta):
+        print("a worker prints")
+        return TARGET + samples - theta
+
+experiment = pushsa.experiment(Level, "ring", 5, agents=2, step=dict(size=0.1))
+print(*pushsa.sweep(experiment, dict(seed=[0]), out="sweep").table["status"])
+"""
 
 
 def test_values_ranges_and_lists():
@@ -59,3 +84,54 @@ def test_a_value_that_looks_like_a_formula_stays_text():
     table = pd.read_csv("sweep/table.csv")
     assert table["network.file"].tolist() == ["'=1+1.csv", "missing.csv"]
     assert table["status"].tolist() == ["finished", "refused"]
+
+
+def test_a_worker_that_dies_fails_its_own_cell_alone():
+    class Dying(pushsa.Rule):
+        def combine(self, *_):
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    grid = {"algorithm.name": [Dying, "push-sa", "consensus"]}
+    table = pushsa.sweep(linear(2, step={"size": 0.1}), grid, jobs=1).table
+    assert table["status"].tolist() == ["failed", "finished", "finished"]
+    assert table["reason"][0] == "Its process was killed by signal 9."
+
+
+def test_the_workers_of_a_killed_sweep_stop_at_a_checkpoint(no_orphans):
+    sweep = start("sweep", write(linear(rounds=10**9)), "seed=0", "--out", "sweep")
+    wait_for(lambda: list(Path("sweep").glob("cells/seed=0/metrics.csv")))
+    sweep.kill()
+    finish(sweep, -signal.SIGKILL)
+    wait_for(lambda: not no_orphans())
+    assert pushsa.load("sweep/cells/seed=0").summary["status"] == "interrupted"
+
+
+def test_a_script_needs_no_main_guard_and_an_edit_to_its_code_is_noticed():
+    def run_script(target, code=0):
+        Path("script.py").write_text(SCRIPT.format(target=target))
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return finish(subprocess.Popen([sys.executable, "script.py"], **pipes), code)
+
+    first, again = run_script(1.0), run_script(1.0)
+    assert first.stdout == again.stdout == "the script runs\nfinished\n"
+    assert "a worker prints" in first.stderr
+    assert "a worker prints" not in again.stderr
+    assert "its code has changed" in run_script(2.0, code=1).stderr
+
+
+def test_a_sweep_of_release_0_1_0_continues():
+    shutil.copytree(ROOT / "tests/commands/format-1-sweep", ".", dirs_exist_ok=True)
+    stored = {path: path.read_bytes() for path in Path("sweep").glob("cells/*/*")}
+    sweep = "sweep", "exp.toml", "algorithm.name=push-sa,halfway:Halfway", "seed=0,1"
+    printed = invoke(*sweep, "--jobs", 1, "--out", "sweep")
+    assert "2 done already" in printed.stderr
+    assert "4 runs: 4 finished" in printed.stdout
+    assert {path: path.read_bytes() for path in stored} == stored
+
+
+def test_data_in_memory_keeps_its_fingerprint_of_release_0_1_0():
+    table = pd.DataFrame({"x": [0.0, 1.0], "a": [1.0, 3.0], "b": [2.0, 5.0]})
+    regression = pushsa.regression(table, ["x"], ["a", "b"]), nx.Graph([("a", "b")])
+    arrays = pushsa.linear(np.eye(1), -np.ones((1, 1, 1)), np.ones((2, 1, 1))), [(0, 1), (1, 0)]
+    found = [Fingerprints().of(pushsa.experiment(*each, 10))[:16] for each in (regression, arrays)]
+    assert found == ["81139f415035433e", "e7c6326dd1716290"]
