@@ -41,9 +41,9 @@ def sweep(
     Run it again to go on after an interruption, or with more values: finished cells are kept.
     """
     from pushsa.sweeps.grid import parse_grid
-    from pushsa.sweeps.sweeping import INTERRUPTION, carry_out
+    from pushsa.sweeps.sweeping import INTERRUPTION, run_sweep
 
-    done, is_whole = carry_out(
+    done, is_whole = run_sweep(
         experiment, parse_grid(values), on.value, out, jobs, skip_checks, progress=True
     )
     _print_sweep(done, as_json)

@@ -9,26 +9,26 @@ from typing import Any
 import ray
 
 from pushsa.storage import disk
-from pushsa.sweeps.pool import TICK_S, Ended, Job
+from pushsa.sweeps.pool import POLL_S, Job, Outcomes
 from pushsa.sweeps.worker import run_cell
 from pushsa_agent.protocol.messages import Outcome
 
 Files = dict[str, bytes]
 
 
-def run_on_ray(jobs: Iterator[Job], count: int | None) -> Ended:
-    """As `run_here`. A cell that is cancelled leaves nothing, and later begins again."""
+def run_on_ray(jobs: Iterator[Job], count: int | None) -> Outcomes:
+    """As `run_locally`. A cell that is cancelled leaves nothing, and later begins again."""
     task = ray.remote(num_cpus=1)(_task)
     pending: dict[Any, Path] = {}
     try:
         while True:
-            # Twice the cores keeps a queue, on which a cluster that can grow will.
+            # Twice the cores leaves tasks waiting, which makes an autoscaling cluster grow.
             most = count or 2 * max(1, int(ray.cluster_resources().get("CPU", 1)))
             while len(pending) < most and (job := next(jobs, None)):
                 pending[task.remote(job[0], _pack(job[1]))] = job[1]
             if not pending:
                 return
-            ready = ray.wait(list(pending), timeout=TICK_S)[0]
+            ready = ray.wait(list(pending), timeout=POLL_S)[0]
             ended = {pending.pop(reference): reference for reference in ready}
             yield {folder: _collect(reference, folder) for folder, reference in ended.items()}
     finally:
@@ -36,11 +36,11 @@ def run_on_ray(jobs: Iterator[Job], count: int | None) -> Ended:
             ray.cancel(reference, force=True)
 
 
-def _task(order: bytes, files: Files) -> tuple[Outcome, Files]:
+def _task(pickled_options: bytes, files: Files) -> tuple[Outcome, Files]:
     os.environ["NUMBA_NUM_THREADS"] = "1"
     with tempfile.TemporaryDirectory(prefix="pushsa-") as scratch:
         _unpack(files, folder := Path(scratch, "cell"))
-        return run_cell(order, folder), _pack(folder)
+        return run_cell(pickled_options, folder), _pack(folder)
 
 
 def _collect(reference: Any, folder: Path) -> Outcome:
@@ -59,7 +59,7 @@ def _pack(folder: Path) -> Files:
 
 @disk.writing(disk.TRY_AGAIN)
 def _unpack(files: Files, folder: Path) -> None:
-    # A checkpoint vouches for the journal, and the summary for everything.
+    # In case this is cut short: the checkpoint after its journal, and the summary last.
     for name in sorted(files, key=lambda name: (name == "summary.json", name == "checkpoint.npz")):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         with disk.replacing(folder / name) as file:

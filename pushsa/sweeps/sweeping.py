@@ -3,7 +3,6 @@
 import logging
 import os
 import tempfile
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -22,10 +21,9 @@ from pushsa.storage.wording import counted
 from pushsa.sweeps import folder as folders
 from pushsa.sweeps.fingerprints import Fingerprints
 from pushsa.sweeps.grid import Grid, cells_of
-from pushsa.sweeps.pool import Ended, run_here
-from pushsa.sweeps.progress import counting
+from pushsa.sweeps.pool import Outcomes, run_locally
+from pushsa.sweeps.progress import follow
 from pushsa.sweeps.table import rows_of, write_table
-from pushsa.sweeps.worker import Order
 from pushsa_agent.errors import InputError
 from pushsa_agent.limits import cores
 from pushsa_agent.protocol.messages import Outcome
@@ -86,15 +84,15 @@ def sweep(
     same call later runs only the cells that are not finished.
     """
     with tempfile.TemporaryDirectory(prefix="pushsa-") as scratch:
-        done, is_whole = carry_out(
+        done, is_complete = run_sweep(
             experiment, grid, on, Path(out or scratch), jobs, skip_checks, progress
         )
-    if not is_whole:
+    if not is_complete:
         raise KeyboardInterrupt(INTERRUPTION if out else "")
     return done if out else replace(done, folder=None)
 
 
-def carry_out(
+def run_sweep(
     experiment: ExperimentLike,
     grid: Grid,
     on: str,
@@ -103,62 +101,49 @@ def carry_out(
     skip_checks: bool,
     progress: bool,
 ) -> tuple[Sweep, bool]:
-    """The sweep, and whether it came to its end."""
+    """The sweep, and whether it ran to the end without an interruption."""
     require_backend(on)
     if jobs is not None and jobs < 1:
         raise InputError(f"`jobs` is {jobs}, and must be at least 1.")
-    cells, prints = cells_of(experiment, grid), Fingerprints()
-    valid = {
-        name: e for name, e in ((c.name, c.experiment) for c in cells) if isinstance(e, Experiment)
-    }
-    fingerprints = {name: prints.of(each) for name, each in valid.items()}
+    cells, fingerprint = cells_of(experiment, grid), Fingerprints().of
+    valid = {c.name: c.experiment for c in cells if isinstance(c.experiment, Experiment)}
+    fingerprints = {name: fingerprint(each) for name, each in valid.items()}
     title = next(iter(valid.values())).name
     outcomes = {c.name: Outcome("refused", str(c.experiment)) for c in cells if c.name not in valid}
     folder = folders.claim(out, f"{title}-sweep", fingerprints)
     with disk.locked(folder), signals_noted() as signals:
         folders.write_manifest(folder, title, cells, fingerprints, outcomes)
-        orders = {
-            folders.cell_folder(folder.resolve(), name): Order(
-                each, "simulator" if on == "ray" else on, skip_checks
-            )
+        pending = {
+            folders.cell_folder(folder.resolve(), name): each
             for name, each in valid.items()
             if not folders.is_done(folder, name)
         }
-        skipped = len(valid) - len(orders)
+        skipped = len(valid) - len(pending)
         log.info(
             "%s to run on %s, in %s%s.",
-            *(counted(len(orders), "cell"), on, folder),
+            *(counted(len(pending), "cell"), on, folder),
             f"; {skipped:,} done already" if skipped else "",
         )
-        ended = _follow(_launch(orders, on, jobs), len(orders), signals, progress) if orders else {}
+        with closing(_launch(pending, on, jobs, skip_checks)) as running:
+            ended = follow(running, len(pending), signals, progress)
         folders.write_manifest(folder, title, cells, fingerprints, outcomes | ended)
-        return Sweep(summarise(folder), folder), len(ended) == len(orders)
+        return Sweep(_write_results(folder), folder), len(ended) == len(pending)
 
 
-def _launch(orders: dict[Path, Order], on: str, jobs: int | None) -> Ended:
-    sent = ((sendable(order), folder) for folder, order in orders.items())
+def _launch(
+    cells: dict[Path, Experiment], on: str, jobs: int | None, skip_checks: bool
+) -> Outcomes:
+    cell_on = "simulator" if on == "ray" else on
+    sent = ((sendable((each, cell_on, skip_checks)), folder) for folder, each in cells.items())
     if on == "ray":
         from pushsa.sweeps.on_ray import run_on_ray
 
         return run_on_ray(sent, jobs)
-    # A cluster of processes fills the machine by itself.
-    return run_here(sent, min(len(orders), jobs or (cores() if on == "simulator" else 1)))
+    # A cluster of processes uses every core by itself.
+    return run_locally(sent, min(len(cells), jobs or (cores() if on == "simulator" else 1)))
 
 
-def _follow(running: Ended, count: int, signals: list[int], progress: bool) -> dict[str, Outcome]:
-    outcomes: dict[str, Outcome] = {}
-    statuses: Counter[str] = Counter()
-    with closing(running), counting(count, progress) as on_tick:
-        for ended in running:
-            outcomes |= {folder.name: outcome for folder, outcome in ended.items()}
-            statuses.update(outcome.status for outcome in ended.values())
-            on_tick(statuses)
-            if signals:
-                break
-    return outcomes
-
-
-def summarise(folder: Path) -> list[Compared]:
+def _write_results(folder: Path) -> list[Compared]:
     """Write the table and the report, from the cells as they stand."""
     title, cells = folders.read_sweep(folder)
     with disk.writing(disk.TRY_AGAIN):

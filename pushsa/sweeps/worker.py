@@ -1,10 +1,9 @@
 """A process that runs cells, one after another.
 
-Orders come on standard input, and each is answered by a line of JSON on standard output. The end
-of the input, which also comes if the sweep is killed, stops the cell at a checkpoint.
+Its arguments are the descriptor of its connection to the pool, and the caller's `sys.path`. The end
+of standard input, which also comes if the sweep is killed, stops the cell at a checkpoint.
 """
 
-import json
 import os
 import pickle
 import shutil
@@ -14,28 +13,20 @@ import threading
 import time
 import traceback
 from contextlib import suppress
+from multiprocessing.connection import Connection
 from pathlib import Path
-from queue import SimpleQueue
-from typing import NamedTuple
 
 from pushsa import running
-from pushsa.inputs.schema import Experiment
 from pushsa.storage import disk
 from pushsa_agent.errors import ClusterError, InputError
 from pushsa_agent.protocol.messages import Outcome
 
-GRACE_S = 10.0
+STOP_TIMEOUT_S = 10.0
 
 
-class Order(NamedTuple):
-    experiment: Experiment
-    on: str
-    skip_checks: bool
-
-
-def run_cell(pickled_order: bytes, folder: Path) -> Outcome:
+def run_cell(pickled_options: bytes, folder: Path) -> Outcome:
     try:
-        experiment, on, skip_checks = pickle.loads(pickled_order)
+        experiment, on, skip_checks = pickle.loads(pickled_options)
         if (folder / "summary.json").exists():
             return running.resume_run(
                 folder, on, {}, progress=False, report=False, given=experiment
@@ -53,26 +44,21 @@ def run_cell(pickled_order: bytes, folder: Path) -> Outcome:
         return Outcome("failed", traceback.format_exc())
 
 
-def _listen(orders: SimpleQueue[tuple[bytes, Path] | None]) -> None:
-    with suppress(EOFError, pickle.UnpicklingError):
-        while True:
-            orders.put(pickle.load(sys.stdin.buffer))
-    orders.put(None)
+def _stop_at_end_of_input() -> None:
+    os.read(0, 1)
     os.kill(os.getpid(), signal.SIGTERM)
-    time.sleep(GRACE_S)
-    os._exit(1)  # the user's code does not come back
+    time.sleep(STOP_TIMEOUT_S)
+    os._exit(1)  # the user's code is stuck
 
 
 def main() -> None:
-    answers = os.dup(1)
-    os.dup2(2, 1)  # whatever the user's code prints must not pass for an answer
-    sys.stdout = sys.stderr
-    sys.path[:] = json.loads(sys.argv[1])
-    orders: SimpleQueue[tuple[bytes, Path] | None] = SimpleQueue()
-    threading.Thread(target=_listen, args=[orders], daemon=True).start()
-    with suppress(BrokenPipeError), os.fdopen(answers, "w") as file:
-        while order := orders.get():
-            print(json.dumps(run_cell(*order)), file=file, flush=True)
+    connection, sys.path[:] = Connection(int(sys.argv[1])), sys.argv[2:]
+    os.set_inheritable(connection.fileno(), False)  # a child holding it would hide a crash
+    sys.stdout = sys.stderr  # line-buffered, as `_exit` flushes nothing
+    threading.Thread(target=_stop_at_end_of_input, daemon=True).start()
+    with suppress(EOFError, OSError):
+        while True:
+            connection.send(run_cell(*connection.recv()))
     os._exit(0)
 
 
