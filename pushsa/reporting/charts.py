@@ -14,10 +14,10 @@ BLUE, RED, GREEN, PINK, ORANGE = PALETTE[:5]
 INK, GREY = "#1a1a1a", "#8c8c8c"
 
 MAX_POINTS = 400
-WIDEST = 1.4
+DIAGRAM_WIDTH = 1.4
 _MAX_LABEL = 60
 
-Style = Literal["solid", "thin", "dashed", "dotted", "joined", "points", "specks", "bars"]
+Style = Literal["solid", "thin", "dashed", "dotted", "joined", "points", "squares", "bars"]
 
 
 @dataclass(frozen=True)
@@ -35,12 +35,16 @@ class Axis:
     label: str
     log: bool = False
     from_zero: bool = False
-    names: Sequence[str] = ()  # of the places 0, 1, 2, …
+    names: Sequence[str] = ()  # of the categories at 0, 1, 2, …
+
+    def masked(self, values: Floats) -> Floats:
+        """With NaN for the values that cannot be drawn on this kind of axis."""
+        return np.where(np.isfinite(values) & ((values > 0) | (not self.log)), values, np.nan)
 
 
 @dataclass(frozen=True)
 class Figure:
-    name: str  # of its file, and of its place in the page
+    name: str  # of its file, and its id in the page
     title: str
     caption: str
 
@@ -54,18 +58,18 @@ class Chart(Figure):
 
 @dataclass(frozen=True)
 class Diagram(Figure):
-    """A network, with its nodes around the origin, in a box of height 1 and width WIDEST."""
+    """A network, with its nodes around the origin, in a box of height 1 and width DIAGRAM_WIDTH."""
 
     names: Sequence[str]
-    places: Floats  # (nodes, 2)
+    positions: Floats  # (nodes, 2)
     radii: Floats
     source: Integers
     target: Integers
     is_labelled: bool
 
-    def strokes(self) -> tuple[Floats, Floats]:
+    def lines_and_arrowheads(self) -> tuple[Floats, Floats]:
         """A line for each arc, from rim to rim, and a triangle for its head if it is one-way."""
-        nodes, tail, tip = len(self.names), self.places[self.source], self.places[self.target]
+        nodes, tail, tip = len(self.names), self.positions[self.source], self.positions[self.target]
         along = (tip - tail) / np.linalg.norm(tip - tail, axis=1, keepdims=True).clip(1e-9)
         tail = tail + along * self.radii[self.source, None]
         tip = tip - along * self.radii[self.target, None]
@@ -76,25 +80,26 @@ class Diagram(Figure):
         return lines, np.stack([tip, base + across, base - across], axis=1)[one_way]
 
     def labels(self) -> Iterator[tuple[str, Floats, str]]:
-        """Each name, its place in the widest gap between the node's arcs, and its anchor."""
+        """Each name, its position in the widest gap between the node's arcs, and its anchor."""
         for node, name in enumerate(self.names if self.is_labelled else ()):
             near = np.r_[self.target[self.source == node], self.source[self.target == node]]
-            across, up = (self.places[near] - self.places[node]).T
+            across, up = (self.positions[near] - self.positions[node]).T
             angles = np.sort(np.arctan2(up, across)) if len(near) else np.array([-np.pi / 2])
             gaps = np.diff(angles, append=angles[0] + 2 * np.pi)
             angle = (angles + gaps / 2)[gaps.argmax()]
             away = np.array([np.cos(angle), np.sin(angle)])
             anchor = "start" if away[0] > 0.7 else "end" if away[0] < -0.7 else "middle"
-            yield shortened(name, 16), self.places[node] + (self.radii[node] + 0.03) * away, anchor
+            position = self.positions[node] + (self.radii[node] + 0.03) * away
+            yield shortened(name, 16), position, anchor
 
 
 def spread(count: int, most: int = MAX_POINTS) -> Integers:
-    """Evenly spaced places among `count`, with the first and the last."""
+    """Evenly spaced indices among `count`, with the first and the last."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
 def log_spread(rounds: Floats) -> Integers:
-    """Enough places among ascending rounds to draw them on a log axis."""
+    """Enough indices among ascending rounds to draw them on a log axis."""
     if len(rounds) <= MAX_POINTS:
         return np.arange(len(rounds))
     wanted = np.geomspace(rounds[0], rounds[-1], MAX_POINTS)

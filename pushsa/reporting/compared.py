@@ -17,14 +17,14 @@ SCORES = ("mse", "estimate_mse", "disagreement", "seconds")
 
 
 class Compared(NamedTuple):
-    settings: dict[str, Any]  # what tells it from the others
+    settings: dict[str, Any]  # that distinguish it from the others
     status: str
     reason: str
     result: Result | None  # None if it never began
     folder: str
 
     def scores(self) -> dict[str, float]:
-        """At the last round. A run that did not get there has none, so it spoils no mean."""
+        """At the last round. A run that did not get there has none, and is left out of means."""
         if self.result is None or self.status != "finished":
             return dict.fromkeys(SCORES, math.nan)
         found = self.result.summary | {"estimate_mse": estimate_error(self.result)}
@@ -55,7 +55,7 @@ class Group:
 
     @cached_property
     def results(self) -> list[Result]:
-        """Those that finished, or else the first that is on its way. Their rounds are the same."""
+        """Those that finished, or else the first unfinished one. Their rounds are the same."""
         begun = [(run.status, run.result) for run in self.runs if run.result]
         finished = [result for status, result in begun if status == "finished"]
         return finished or [result for status, result in begun if status != "diverged"][:1]

@@ -11,16 +11,16 @@ import numpy as np
 from pushsa.columns import Columns
 from pushsa.reporting.charts import PALETTE, Axis, Chart, Series
 from pushsa.reporting.compared import SCORES, Compared, Group, grouped, varied
-from pushsa.reporting.convergence import DISAGREEMENT, DISAGREEMENT_MEANS, ERROR, ROUND
+from pushsa.reporting.convergence import DISAGREEMENT, DISAGREEMENT_CAPTION, ERROR, ROUND
 from pushsa.reporting.document import Document, Section
 from pushsa.storage.wording import counted, tally
 
-_MAX_CHARTS, _MAX_TROUBLES = 12, 200
+_MAX_CHARTS, _MAX_UNFINISHED = 12, 200
 _AXES = {"mse": ERROR, "disagreement": DISAGREEMENT}
 _STEMS = {"mse": "error", "disagreement": "disagreement"}
 _CAPTIONS = {
     "mse": "The mean of ‖θ − θ*‖². A band holds the middle 80% of the seeds and replicas.",
-    "disagreement": DISAGREEMENT_MEANS,
+    "disagreement": DISAGREEMENT_CAPTION,
 }
 
 
@@ -46,20 +46,20 @@ class Comparison:
 
     def verdict(self) -> str:
         statuses = Counter(run.status for run in self._runs)
-        said = f"{counted(len(self._runs), 'run')}: {tally(statuses)}."
+        text = f"{counted(len(self._runs), 'run')}: {tally(statuses)}."
         metric, name = self._metric, _AXES[self._metric].label
-        whole = [g for g in self._groups if g.is_finished and not math.isnan(g.scores[metric])]
-        if not whole:
-            return said
-        best, *others = sorted(whole, key=lambda group: group.scores[metric])
+        ranked = [g for g in self._groups if g.is_finished and not math.isnan(g.scores[metric])]
+        if not ranked:
+            return text
+        best, *others = sorted(ranked, key=lambda group: group.scores[metric])
         if not self._keys:
-            return f"{said} The {name} ends at {best.scores[metric]:.3g}."
-        said += (
+            return f"{text} The {name} ends at {best.scores[metric]:.3g}."
+        text += (
             f" The {name} ends lowest, at {best.scores[metric]:.3g}, for {best.label(self._keys)}"
         )
         if others:
-            said += f"; next is {others[0].scores[metric]:.3g}, for {others[0].label(self._keys)}"
-        return f"{said}."
+            text += f"; next is {others[0].scores[metric]:.3g}, for {others[0].label(self._keys)}"
+        return f"{text}."
 
     def remarks(self) -> Iterator[str]:
         first = self._limits[0] if self._limits else np.empty(0)
@@ -94,12 +94,12 @@ class Comparison:
         sections = [
             Section("At the last round", list(self._trends()), self.columns()),
             Section("Round by round", [chart for chart in charts if chart.series]),
-            Section("Runs that did not finish", table=self._troubles()),
+            Section("Runs that did not finish", table=self._unfinished()),
         ]
         return Document(title, self.verdict(), remarks, sections)
 
     def _panels(self) -> list[Sequence[Group]]:
-        """As many of the last keys as have colours enough vary within one chart."""
+        """Split the groups into charts. The last keys vary within one, while the colours last."""
         counts = [len({group.settings[key] for group in self._groups}) for key in self._keys]
         sizes = np.cumprod(counts[::-1], dtype=int)
         size = max(sizes[sizes <= len(PALETTE)], default=len(PALETTE))
@@ -139,9 +139,9 @@ class Comparison:
                 caption = "At the last round, for the settings whose runs all finished."
                 yield Chart(f"by-{key}", title, caption, across, up, series)
 
-    def _troubles(self) -> Columns:
+    def _unfinished(self) -> Columns:
         runs = [run for run in self._runs if run.reason and run.status != "finished"]
-        runs, keys = runs[:_MAX_TROUBLES], varied([run.settings for run in self._runs])
+        runs, keys = runs[:_MAX_UNFINISHED], varied([run.settings for run in self._runs])
         columns = {key: [run.settings[key] for run in runs] for key in keys}
         outcomes = {"status": [run.status for run in runs], "reason": [run.reason for run in runs]}
         return columns | outcomes if runs else {}

@@ -1,4 +1,4 @@
-"""The figures of how a run comes to its answer."""
+"""The figures of a run's convergence: error, baselines, bound, disagreement and paths."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -27,10 +27,10 @@ from pushsa_agent.arrays import Floats
 
 ROUND = Axis("round", log=True)
 ERROR, DISAGREEMENT = Axis("mean-square error", log=True), Axis("disagreement", log=True)
-DISAGREEMENT_MEANS = "The mean squared distance from an agent's θ to the mean of all agents."
+DISAGREEMENT_CAPTION = "The mean squared distance from an agent's θ to the mean of all agents."
 
 _MAX_ENTRIES, _MAX_NAMED_PATHS, _MAX_PATHS = 3, 5, 12
-_LOOKS: dict[str, tuple[str, Style]] = {
+_REFERENCE_STYLES: dict[str, tuple[str, Style]] = {
     "forecast": (INK, "dashed"),
     "efficient error": (GREEN, "dotted"),
     "bound": (RED, "dashed"),
@@ -58,10 +58,10 @@ def error_series(result: Result) -> Series:
     return replace(series, band=middle_80(by_replica.take(shown, axis=0, mode="clip")))
 
 
-def progress_chart(result: Result) -> Chart:
+def progress_chart(result: Result, label: str) -> Chart:
     if result.limit is None:
-        return _disagreement(result)
-    return Chart("error", "Error", "", ROUND, ERROR, [error_series(result)])
+        return _disagreement(result, label)
+    return Chart("error", "Error", "", ROUND, ERROR, [replace(error_series(result), label=label)])
 
 
 def convergence_figures(result: Result, references: References) -> Iterator[Chart]:
@@ -77,15 +77,17 @@ def convergence_figures(result: Result, references: References) -> Iterator[Char
         yield _disagreement(result)
 
 
-def _against(references: References, *names: str) -> tuple[list[Series], list[str]]:
+def _reference_series(references: References, *names: str) -> tuple[list[Series], list[str]]:
     found = {name: references[name] for name in names if name in references}
-    series = [Series(name, x, y, *_LOOKS[name]) for name, (x, y, _) in found.items() if len(x)]
+    series = [
+        Series(name, x, y, *_REFERENCE_STYLES[name]) for name, (x, y, _) in found.items() if len(x)
+    ]
     return series, [note for _, _, note in found.values() if not note.startswith(FAULT)]
 
 
 def _error(result: Result, references: References) -> Chart:
     own, replicas = error_series(result), result.summary["replicas"]
-    others, notes = _against(references, "forecast", "efficient error")
+    others, notes = _reference_series(references, "forecast", "efficient error")
     caption = "The mean over the agents of ‖θ − θ*‖², on one sample path."
     if replicas > 1:
         caption = (
@@ -106,7 +108,7 @@ def estimate_error(result: Result) -> float:
 
 
 def _baselines(result: Result, references: References) -> Chart:
-    others, notes = _against(references, "centralised", "no communication")
+    others, notes = _reference_series(references, "centralised", "no communication")
     caption = (
         "On the same samples, with the same step and gain. Centralised is one learner that holds "
         "every agent's data. With no communication, each agent learns from its own alone."
@@ -122,14 +124,14 @@ def _bound(result: Result, references: References) -> Chart:
         f"The bound of Lin, Gupta and Liu, in the same units. At round {rounds[-1]:,.0f} it is "
         f"{bound[-1]:.3g}, and the error is {error:.3g}. `pushsa bounds` gives its constants."
     )
-    series = [own, *_against(references, "bound")[0]]
+    series = [own, *_reference_series(references, "bound")[0]]
     return Chart("bound", "The paper's bound", caption, ROUND, ERROR, series)
 
 
-def _disagreement(result: Result) -> Chart:
-    series = recorded(result, "disagreement")
+def _disagreement(result: Result, label: str = "") -> Chart:
+    series = recorded(result, "disagreement", label)
     axis = DISAGREEMENT if series.y.any() else replace(DISAGREEMENT, log=False)
-    caption = DISAGREEMENT_MEANS + " Where the line is missing, it is 0." * bool(
+    caption = DISAGREEMENT_CAPTION + " Where the line is missing, it is 0." * bool(
         axis.log and not series.y.all()
     )
     return Chart("disagreement", "Disagreement", caption, ROUND, axis, [series])
@@ -159,8 +161,8 @@ def _paths(result: Result, values: Floats) -> tuple[list[Series], str]:
     replica = " in the first replica" if result.summary["replicas"] > 1 else ""
     caption = f"Each agent's own value{replica}."
     if len(names) <= _MAX_NAMED_PATHS:
-        looks = zip(map(wording.agent, names), values.T, PALETTE, strict=False)
-        return [Series(name, rounds, path, colour, "thin") for name, path, colour in looks], caption
+        named = zip(map(wording.agent, names), values.T, PALETTE, strict=False)
+        return [Series(name, rounds, path, colour, "thin") for name, path, colour in named], caption
     agents, envelope = spread(len(names), _MAX_PATHS), None
     if len(agents) < len(names):
         caption = f"{len(agents)} agents' own values{replica}; the band spans all {len(names):,}."

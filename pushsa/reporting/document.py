@@ -32,7 +32,7 @@ class Document:
     answer: str
     remarks: Sequence[str]
     sections: Sequence[Section]
-    trouble: str = ""
+    reason: str = ""  # why the run did not finish
 
     @property
     def figures(self) -> list[Figure]:

@@ -10,19 +10,19 @@ from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure as Canvas
 from matplotlib.patches import Circle
 
-from pushsa.reporting.charts import BLUE, GREY, Chart, Diagram, Figure, Series, Style, shortened
+from pushsa.reporting.charts import BLUE, GREY, Chart, Diagram, Figure, Style, shortened
 from pushsa.reporting.scales import scales
 
-_LOOKS: dict[Style, dict[str, Any]] = {
+_LINE_STYLES: dict[Style, dict[str, Any]] = {
     "solid": {"linewidth": 1.5},
     "thin": {"linewidth": 0.7, "alpha": 0.8},
     "dashed": {"linewidth": 1.2, "linestyle": "--"},
     "dotted": {"linewidth": 1.5, "linestyle": ":"},
     "joined": {"linewidth": 1.2, "marker": "o", "markersize": 3.5},
     "points": {"linestyle": "", "marker": "o", "markersize": 4.5},
-    "specks": {"linestyle": "", "marker": "s", "markersize": 1.2},
+    "squares": {"linestyle": "", "marker": "s", "markersize": 1.2},
 }
-_PAPER: dict[Any, Any] = {
+_RC_PARAMS: dict[Any, Any] = {
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -37,11 +37,11 @@ _INCHES = (4.8, 3.3)
 def save_figures(figures: Iterable[Figure], folder: Path, formats: Sequence[str]) -> list[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     files = []
-    with mpl.rc_context(_PAPER):
+    with mpl.rc_context(_RC_PARAMS):
         for figure in figures:
             canvas = Canvas(_INCHES, layout="constrained")
             if isinstance(figure, Chart):
-                _draw_alone(figure, canvas.subplots())
+                _draw_chart(figure, canvas.subplots())
             elif isinstance(figure, Diagram):
                 _draw_diagram(figure, canvas.subplots())
             for suffix in formats:
@@ -50,35 +50,38 @@ def save_figures(figures: Iterable[Figure], folder: Path, formats: Sequence[str]
     return files
 
 
-def draw(chart: Chart, ax: Axes, *, own_colours: bool = True) -> None:
-    """Without its own colours, each series takes the next one of these axes."""
-    ax.set(xlabel=_literal(chart.x.label), xscale="log" if chart.x.log else "linear")
-    ax.set(ylabel=_literal(chart.y.label), yscale="log" if chart.y.log else "linear")
-    up = scales(chart)[1]
+def plot(chart: Chart, ax: Axes | None) -> Axes:
+    """Each series takes the next colour of these axes, so that several runs can share them."""
+    from matplotlib import pyplot  # which saving files does not need
+
+    ax = ax or pyplot.subplots(layout="constrained")[1]
+    _draw_series(chart, ax, own_colours=False)
+    if any(series.label for series in chart.series):
+        ax.legend()
+    return ax
+
+
+def _draw_series(chart: Chart, ax: Axes, *, own_colours: bool) -> None:
+    ax.set(xlabel=_escaped(chart.x.label), xscale="log" if chart.x.log else "linear")
+    ax.set(ylabel=_escaped(chart.y.label), yscale="log" if chart.y.log else "linear")
     for series in chart.series:
-        label = _literal(shortened(series.label))
+        label = _escaped(shortened(series.label))
         if series.style == "bars":
             ax.bar(series.x, series.y, 0.7, color=series.colour, label=label)
             continue
-        colour = series.colour if own_colours else None
-        (line,) = ax.plot(
-            series.x, up.shows(series.y), label=label, color=colour, **_LOOKS[series.style]
-        )
-        _shade(series, ax, line.get_color())
+        colour, style = series.colour if own_colours else None, _LINE_STYLES[series.style]
+        (line,) = ax.plot(series.x, chart.y.masked(series.y), label=label, color=colour, **style)
+        if series.band is not None:
+            ax.fill_between(series.x, *series.band, color=line.get_color(), alpha=0.16, linewidth=0)
 
 
-def _shade(series: Series, ax: Axes, colour: Any) -> None:
-    if series.band is not None:
-        ax.fill_between(series.x, *series.band, color=colour, alpha=0.16, linewidth=0)
-
-
-def _draw_alone(chart: Chart, ax: Axes) -> None:
-    draw(chart, ax)
-    across, up = scales(chart)
-    ax.set(xlim=across[1:], ylim=up[1:])
+def _draw_chart(chart: Chart, ax: Axes) -> None:
+    _draw_series(chart, ax, own_colours=True)
+    x_scale, y_scale = scales(chart)
+    ax.set(xlim=x_scale[1:], ylim=y_scale[1:])
     ax.grid(axis="y" if chart.x.names else "both", color="#e8e8e8", linewidth=0.6)
     if chart.x.names:
-        names = [_literal(tick.text) for tick in across.ticks()]
+        names = [_escaped(tick.text) for tick in x_scale.ticks()]
         slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
         is_crowded = len(names) * max(map(len, names)) > 50
         ax.set_xticks(range(len(names)), names, **slant if is_crowded else {})
@@ -87,18 +90,18 @@ def _draw_alone(chart: Chart, ax: Axes) -> None:
 
 
 def _draw_diagram(diagram: Diagram, ax: Axes) -> None:
-    lines, heads = diagram.strokes()
+    lines, heads = diagram.lines_and_arrowheads()
     ax.add_collection(LineCollection(list(lines), colors=GREY, linewidths=0.6))
     ax.add_collection(PolyCollection(list(heads), facecolors=GREY))
-    for (x, y), radius in zip(diagram.places, diagram.radii, strict=True):
+    for (x, y), radius in zip(diagram.positions, diagram.radii, strict=True):
         ax.add_patch(Circle((x, y), radius, facecolor=BLUE, edgecolor="white", linewidth=0.5))
     for name, (x, y), anchor in diagram.labels():
         side = {"start": "left", "middle": "center", "end": "right"}[anchor]
-        ax.text(x, y, _literal(name), ha=side, va="center", fontsize=7)
+        ax.text(x, y, _escaped(name), ha=side, va="center", fontsize=7)
     ax.set(xlim=(-0.95, 0.95), ylim=(-0.63, 0.63), aspect="equal")
     ax.set_axis_off()
 
 
-def _literal(text: str) -> str:
+def _escaped(text: str) -> str:
     """Matplotlib would read what stands between dollar signs as mathematics."""
     return text.replace("$", r"\$")

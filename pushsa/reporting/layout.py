@@ -1,27 +1,27 @@
-"""Where to draw the nodes of a small network."""
+"""Where to draw the nodes of a small network. NetworkX's layout takes far longer to load."""
 
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import shortest_path
 
-from pushsa.reporting.charts import WIDEST
+from pushsa.reporting.charts import DIAGRAM_WIDTH
 from pushsa_agent.arrays import Floats, Integers
 
-_SWEEPS = 80
+_ITERATIONS = 80
 
 
-def places(nodes: int, source: Integers, target: Integers) -> Floats:
+def node_positions(nodes: int, source: Integers, target: Integers) -> Floats:
     """Around the origin, with distances near to the number of hops."""
     turn = 2 * np.pi * np.arange(nodes) / nodes
-    found = np.column_stack([np.sin(turn), np.cos(turn)])
+    positions = np.column_stack([np.sin(turn), np.cos(turn)])
     graph = csr_array((np.ones(len(source)), (source, target)), shape=(nodes, nodes))
     hops = shortest_path(graph, directed=False, unweighted=True)
     # A dense network has no shape to show, and one in pieces has no distances.
     if np.isfinite(hops).all() and (hops == 1).sum() < 0.4 * nodes * (nodes - 1):
-        found = _least_stress(hops, _principal_axes(hops) + 0.1 * found)
-    found -= (found.max(axis=0) + found.min(axis=0)) / 2
-    found /= max(*np.ptp(found, axis=0) / (WIDEST, 1), 1e-9)
-    return found
+        positions = _minimise_stress(hops, _principal_axes(hops) + 0.1 * positions)
+    positions -= (positions.max(axis=0) + positions.min(axis=0)) / 2
+    positions /= max(*np.ptp(positions, axis=0) / (DIAGRAM_WIDTH, 1), 1e-9)
+    return positions
 
 
 def _principal_axes(hops: Floats) -> Floats:
@@ -32,12 +32,12 @@ def _principal_axes(hops: Floats) -> Floats:
     return axes
 
 
-def _least_stress(hops: Floats, found: Floats) -> Floats:
+def _minimise_stress(hops: Floats, positions: Floats) -> Floats:
     """Stress majorisation, with each pair weighted by 1 / hops²."""
     weights = np.divide(1, hops**2, out=np.zeros_like(hops), where=hops > 0)
     solver = np.linalg.pinv(np.diag(weights.sum(axis=1)) - weights, hermitian=True)
-    for _ in range(_SWEEPS):
-        points = found[:, 0] + 1j * found[:, 1]
+    for _ in range(_ITERATIONS):
+        points = positions[:, 0] + 1j * positions[:, 1]
         pull = weights * hops / abs(points - points[:, None]).clip(1e-9)
-        found = solver @ (pull.sum(axis=1)[:, None] * found - pull @ found)
-    return found
+        positions = solver @ (pull.sum(axis=1)[:, None] * positions - pull @ positions)
+    return positions

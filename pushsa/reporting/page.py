@@ -40,7 +40,7 @@ def write_report(folder: Path, plan: Plan) -> None:
 
 
 def run_document(folder: Path, budget_s: float | None) -> Document:
-    """With no budget, the baselines of a run that has ended are worked out in full."""
+    """With no budget, the baselines of a run that has ended are computed in full."""
     result, references = read_run(folder), refs.kept_references(folder)
     try:
         experiment = load_experiment(folder / "experiment.toml")
@@ -48,8 +48,8 @@ def run_document(folder: Path, budget_s: float | None) -> Document:
         plan = make_plan(experiment, skip_checks=True)
     except InputError as error:
         remark = (
-            "Forecast, baselines and network are as far as they were last worked out, as the "
-            f"experiment cannot be loaded again: {error}"
+            "The forecast, baselines and network are those last saved, because the experiment "
+            f"cannot be loaded again: {error}"
         )
         log.warning("%s", remark)
         return _document(folder, result, references, remark)
@@ -80,7 +80,7 @@ def _document(folder: Path, result: Result, references: refs.References, *more: 
     return Document(
         title=summary["name"],
         answer=wording.verdict(summary),
-        trouble=summary["reason"],
+        reason=summary["reason"],
         remarks=[wording.headline(summary), *wording.caveats(summary), *more, *faults],
         sections=[answer, *sections],
     )

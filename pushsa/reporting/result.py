@@ -78,9 +78,10 @@ class Result:
 
     def plot(self, ax: "Axes | None" = None, label: str | None = None) -> "Axes":
         """The error against the round, on log-log axes; where θ* is unknown, the disagreement."""
-        from pushsa.reporting.notebook import plot_error
+        from pushsa.reporting.convergence import progress_chart
+        from pushsa.reporting.drawing import plot
 
-        return plot_error(self, ax, label)
+        return plot(progress_chart(self, label or ""), ax)
 
     def __repr__(self) -> str:
         table = self.table.to_string(max_rows=20, float_format="{:.6g}".format)
@@ -101,20 +102,20 @@ def read_run(folder: Path, *, with_paths: bool = True) -> Result:
     """Without the agents' paths, which may be large, many runs fit in memory."""
     summary = read_summary(folder)
     if summary["status"] == "running":
-        records = _records(integrity.checked_metrics(folder, summary))
-        summary, states = _so_far(folder, summary)
+        records = _parse_metrics(integrity.checked_metrics(folder, summary))
+        summary, states = _from_journal(folder, summary)
         return Result(summary, records, states, folder)
     records, states = _read_records(folder, summary), {}
     try:
         if (path := folder / "states.npz").exists():
             states = disk.read_arrays(path, lambda name: with_paths or name not in ("theta", "y"))
     except disk.DamageError as error:
-        error.cure = _rewriting(folder)
+        error.cure = _rewrite_hint(folder)
         raise
     return Result(summary, records, states, folder)
 
 
-def _so_far(folder: Path, summary: dict[str, Any]) -> tuple[dict[str, Any], State]:
+def _from_journal(folder: Path, summary: dict[str, Any]) -> tuple[dict[str, Any], State]:
     """summary.json and states.npz are written when a run ends; until then, the journal has it."""
     if not disk.is_locked(folder):
         summary = summary | {"status": "failed", "reason": "No process is running it."}
@@ -125,31 +126,31 @@ def _so_far(folder: Path, summary: dict[str, Any]) -> tuple[dict[str, Any], Stat
 def _read_records(folder: Path, summary: dict[str, Any]) -> dict[str, Floats]:
     """Of a run that has ended. Either the journal or metrics.csv is enough to give them."""
     text, path = integrity.stored_metrics(folder), folder / "metrics.csv"
-    durable, sound = (folder / "journal.bin", folder / "checkpoint.npz"), ""
+    durable, verified = (folder / "journal.bin", folder / "checkpoint.npz"), ""
     try:
-        if durable[0].exists():  # it may be deleted to save room
-            sound = integrity.checked_metrics(folder, summary)
+        if durable[0].exists():  # it may be deleted to save space
+            verified = integrity.checked_metrics(folder, summary)
             Journal(folder).saved()
     except disk.DamageError as error:
         if error.file not in durable:
             raise
         log.warning("The results can be read, but the run cannot be resumed. %s", error)
-    if not text.startswith(sound):
+    if not text.startswith(verified):
         if path.exists():
-            log.warning("%s", disk.DamageError("journal.bin is used", path, _rewriting(folder)))
-        text = sound
+            log.warning("%s", disk.DamageError("journal.bin is used", path, _rewrite_hint(folder)))
+        text = verified
     try:
-        return _records(text)
+        return _parse_metrics(text)
     except ValueError:
         raise disk.DamageError("it is not a table of numbers", path) from None
 
 
-def _records(text: str) -> dict[str, Floats]:
+def _parse_metrics(text: str) -> dict[str, Floats]:
     # The piece after the last line end is empty, or a row that is being written.
     lines = text.removeprefix(CSV_HEADER).split("\n")[:-1]
     rows = [[float(cell or "nan") for cell in line.split(",")] for line in lines]
     return dict(zip(METRICS, np.reshape(rows, (len(rows), len(METRICS))).T.copy(), strict=True))
 
 
-def _rewriting(folder: Path) -> str:
+def _rewrite_hint(folder: Path) -> str:
     return f"To write it again: pushsa resume {shlex.quote(str(folder))}"

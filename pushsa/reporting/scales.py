@@ -10,7 +10,7 @@ from pushsa_agent.arrays import Floats
 
 _MAX_TICKS = 7
 # Below this share of the largest value, a squared quantity is rounding error.
-_DEEPEST = 1e-34
+_LOG_FLOOR = 1e-34
 
 
 class Tick(NamedTuple):
@@ -24,15 +24,11 @@ class Scale(NamedTuple):
     low: float
     high: float
 
-    def shows(self, values: Floats) -> Floats:
-        """The values, with NaN for those that this kind of axis has no place for."""
-        return _showable(self.axis, values)
-
     def fractions(self, values: Floats) -> Floats:
         """0 at the low end, and 1 at the high end."""
         warp = np.log if self.axis.log else np.asarray
         low, high = warp(self.low), warp(self.high)
-        fractions: Floats = (warp(self.shows(values)) - low) / (high - low)
+        fractions: Floats = (warp(self.axis.masked(values)) - low) / (high - low)
         return fractions
 
     def ticks(self) -> list[Tick]:
@@ -43,10 +39,10 @@ class Scale(NamedTuple):
         if self.axis.log and self.high > 5 * self.low:
             unit = 10.0 ** math.floor(math.log10(self.low))
             values = (unit * factor for factor in (1, 2, 5, 10, 20, 50))
-            return [_plain(value) for value in values if self.low <= value <= self.high]
+            return [_decimal_tick(value) for value in values if self.low <= value <= self.high]
         step = _round_step((self.high - self.low) / _MAX_TICKS)
         counts = range(math.ceil(self.low / step), math.floor(self.high / step) + 1)
-        return [_plain(count * step) for count in counts]
+        return [_decimal_tick(count * step) for count in counts]
 
     def _decades(self) -> list[Tick]:
         first, last = math.ceil(math.log10(self.low)), math.floor(math.log10(self.high))
@@ -56,33 +52,29 @@ class Scale(NamedTuple):
 
 
 def scales(chart: Chart) -> tuple[Scale, Scale]:
-    across = [series.x for series in chart.series]
-    up = [series.y for series in chart.series]
-    up += [series.band.ravel() for series in chart.series if series.band is not None]
-    up += [np.zeros(1)] * chart.y.from_zero
-    has_marks = any(series.style in ("joined", "points", "specks") for series in chart.series)
-    return _fit(chart.x, across, 0.03 if has_marks else 0.0), _fit(chart.y, up, 0.05)
+    xs = [series.x for series in chart.series]
+    ys = [series.y for series in chart.series]
+    ys += [series.band.ravel() for series in chart.series if series.band is not None]
+    ys += [np.zeros(1)] * chart.y.from_zero
+    has_marks = any(series.style in ("joined", "points", "squares") for series in chart.series)
+    return _fit(chart.x, xs, 0.03 if has_marks else 0.0), _fit(chart.y, ys, 0.05)
 
 
 def _fit(axis: Axis, columns: list[Floats], margin: float) -> Scale:
     if axis.names:
         return Scale(axis, -0.6, len(axis.names) - 0.4)
-    values = _showable(axis, np.concatenate([[], *columns]))
+    values = axis.masked(np.concatenate([[], *columns]))
     values = values[~np.isnan(values)]
     low, high = (values.min(), values.max()) if len(values) else (1.0, 1.0)
     if axis.log:
-        low = max(low, _DEEPEST * min(high, 1.0))
+        low = max(low, _LOG_FLOOR * min(high, 1.0))
         pad = (high / low) ** margin if high > 1.01 * low else 4
         return Scale(axis, low / pad, high * pad)
     pad = (high - low) * margin if high - low > 1e-9 * abs(high) else abs(high) / 10 or 1
     return Scale(axis, low and low - pad, high + pad)
 
 
-def _showable(axis: Axis, values: Floats) -> Floats:
-    return np.where(np.isfinite(values) & ((values > 0) | (not axis.log)), values, np.nan)
-
-
-def _plain(value: float) -> Tick:
+def _decimal_tick(value: float) -> Tick:
     return Tick(value, f"{value:,.10g}".replace("-", "−"))
 
 

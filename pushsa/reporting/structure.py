@@ -1,4 +1,4 @@
-"""The figures of a run's network: its arcs, each agent's say, push weights and traffic."""
+"""The figures of a run's network: its arcs, each agent's influence, push weights and traffic."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -18,7 +18,7 @@ from pushsa.reporting.charts import (
     spread,
 )
 from pushsa.reporting.convergence import ROUND, recorded
-from pushsa.reporting.layout import places
+from pushsa.reporting.layout import node_positions
 from pushsa.reporting.references import Reference, References, is_drawable
 from pushsa.reporting.result import Result
 from pushsa.storage.wording import agent
@@ -49,7 +49,7 @@ def _network(names: Sequence[str], influence: Floats | None, arcs: Reference) ->
         caption += f" Every agent has the same influence on θ*, 1/{agents:,}."
     if not is_drawable(agents, arcs):
         axes = Axis("sender, by number"), Axis("receiver, by number")
-        dots = Series("", arcs.x, arcs.y, BLUE, "specks")
+        dots = Series("", arcs.x, arcs.y, BLUE, "squares")
         return Chart("network", "Network", caption, *axes, [dots])
     if influence is not None and not is_even:
         caption += " A node's area is its influence on θ*."
@@ -57,7 +57,7 @@ def _network(names: Sequence[str], influence: Floats | None, arcs: Reference) ->
     radii = np.maximum(0.006, min(0.055, 0.14 / np.sqrt(agents)) * np.sqrt(areas))
     ends = arcs.x.astype(int), arcs.y.astype(int)
     caption += " A line without an arrow runs both ways."
-    at = places(agents, *ends)
+    at = node_positions(agents, *ends)
     return Diagram("network", "Network", caption, names, at, radii, *ends, agents <= _MAX_NAMED)
 
 
@@ -74,7 +74,7 @@ def _by_agent(names: Sequence[str], values: Floats) -> tuple[Axis, Series]:
 def _influence(names: Sequence[str], influence: Floats) -> Chart:
     across, series = _by_agent(names, influence)
     ends = np.array([-0.5, len(names) - 0.5] if across.names else [1, len(names)], float)
-    equal = Series("equal say", ends, np.full(2, 1 / len(names)), INK, "dashed")
+    equal = Series("equal influence", ends, np.full(2, 1 / len(names)), INK, "dashed")
     most, least = int(influence.argmax()), int(influence.argmin())
     caption = (
         f"Each agent's weight in the equation that θ* solves: from {influence[least]:.3g} for "
@@ -93,7 +93,7 @@ def _push_weights(result: Result) -> Iterator[Chart]:
     rounds, greatest = result.states["round"][shown] * 1.0, result.states["y"][shown].max(axis=1)
     if abs(np.r_[least.y, greatest] - 1).max() > 1e-9:
         caption = (
-            "An agent's real step is α / y, so a small push weight y makes it jumpy. The least "
+            "An agent's real step is α / y, so a small push weight y makes its θ noisy. The least "
             f"recorded is {result.records['min_push_weight'].min():.3g}."
         )
         series = [Series("greatest", rounds, greatest, ORANGE), replace(least, label="least")]

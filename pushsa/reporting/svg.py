@@ -1,4 +1,4 @@
-"""Figures as inline SVG. Loading Matplotlib would take longer than a short run does."""
+"""Figures as inline SVG. Matplotlib would double the time of a short run."""
 
 from collections.abc import Iterator
 from html import escape
@@ -38,10 +38,10 @@ class _Plot:
         self._slanted = longest * len(ticks) > self._width
         self._bottom = _HEIGHT - 44 - (0.6 * longest if self._slanted else 0)
 
-    def _across(self, values: Floats) -> Floats:
+    def _x_pixels(self, values: Floats) -> Floats:
         return self._left + self._width * self._x.fractions(values)
 
-    def _up(self, values: Floats) -> Floats:
+    def _y_pixels(self, values: Floats) -> Floats:
         return np.interp(self._y.fractions(values), (0, 1), (self._bottom, _TOP))
 
     def parts(self) -> Iterator[str]:
@@ -55,14 +55,14 @@ class _Plot:
 
     def _axes(self) -> Iterator[str]:
         left, bottom = self._left, self._bottom
-        for tick, x in zip(self._x.ticks(), self._across(_values(self._x)), strict=True):
+        for tick, x in zip(self._x.ticks(), self._x_pixels(_values(self._x)), strict=True):
             top = bottom if self._x.axis.names else _TOP
             yield f'<path class="grid" d="M{x:.1f} {top:.1f}V{bottom + 4:.1f}"/>'
             if self._slanted:
                 yield _text(_tick(tick), x + 4, bottom + 14, "end", -40)
             else:
                 yield _text(_tick(tick), x, bottom + 19, "middle")
-        for tick, y in zip(self._y.ticks(), self._up(_values(self._y)), strict=True):
+        for tick, y in zip(self._y.ticks(), self._y_pixels(_values(self._y)), strict=True):
             yield f'<path class="grid" d="M{left - 4} {y:.1f}H{_RIGHT}"/>'
             yield _text(_tick(tick), left - 8, y + 4, "end")
         yield f'<path class="axis" d="M{left} {_TOP}V{bottom:.1f}H{_RIGHT}"/>'
@@ -73,21 +73,21 @@ class _Plot:
         if series.band is None:
             return ""
         # A lower edge of zero lies below any log axis.
-        low = np.nan_to_num(self._up(series.band[0]), nan=self._bottom)
-        edges = np.array([self._across(series.x), low, self._up(series.band[1])])
+        low = np.nan_to_num(self._y_pixels(series.band[0]), nan=self._bottom)
+        edges = np.array([self._x_pixels(series.x), low, self._y_pixels(series.band[1])])
         x, low, high = edges[:, ~np.isnan(edges).any(axis=0)]
         outline = _path(np.column_stack([np.r_[x, x[::-1]], np.r_[low, high[::-1]]]))
         return f'<path class="band" fill="{series.colour}" d="{outline}"/>'
 
     def _marks(self, series: Series) -> Iterator[str]:
-        points = np.column_stack([self._across(series.x), self._up(series.y)])
+        points = np.column_stack([self._x_pixels(series.x), self._y_pixels(series.y)])
         shown = points[~np.isnan(points).any(axis=1)].tolist()
         if series.style == "bars":
             width = min(48, 0.7 * self._width / len(points))
             for x, y in shown:
                 size = f'width="{width:.1f}" height="{self._bottom - y:.1f}"'
                 yield f'<rect x="{x - width / 2:.1f}" y="{y:.1f}" {size}/>'
-        elif series.style == "specks":
+        elif series.style == "squares":
             yield f'<path d="{"".join(f"M{x:.1f} {y:.1f}h0" for x, y in shown)}"/>'
         elif series.style != "points":
             yield f'<path d="{_path(points)}"/>'
@@ -98,19 +98,19 @@ class _Plot:
 def _diagram(diagram: Diagram) -> Iterator[str]:
     side, centre = _HEIGHT - 68, np.array([_WIDTH, _HEIGHT]) / 2
 
-    def placed(points: Floats) -> Floats:
+    def pixels(points: Floats) -> Floats:
         return np.asarray(centre + points * (side, -side))
 
-    lines, heads = (map(_path, placed(strokes)) for strokes in diagram.strokes())
+    lines, heads = (map(_path, pixels(each)) for each in diagram.lines_and_arrowheads())
     yield f'<path class="arcs" stroke="{GREY}" d="{"".join(lines)}"/>'
     yield f'<path fill="{GREY}" d="{"".join(heads)}"/>'
-    nodes = zip(diagram.names, placed(diagram.places), side * diagram.radii, strict=True)
+    nodes = zip(diagram.names, pixels(diagram.positions), side * diagram.radii, strict=True)
     for name, (x, y), radius in nodes:
         circle = f'class="node" fill="{BLUE}" cx="{x:.1f}" cy="{y:.1f}" r="{radius:.1f}"'
         yield f"<circle {circle}><title>{escape(name)}</title></circle>"
     yield '<g class="names">'
     for name, place, anchor in diagram.labels():
-        x, y = placed(place)
+        x, y = pixels(place)
         yield _text(escape(name), x, y + 4, anchor)
     yield "</g>"
 
@@ -120,7 +120,7 @@ def _values(scale: Scale) -> Floats:
 
 
 def _path(points: Floats) -> str:
-    """A point that has no place breaks the line."""
+    """A NaN breaks the line."""
     steps, pen = [], "M"
     for x, y in points.tolist():
         if is_shown := x == x and y == y:

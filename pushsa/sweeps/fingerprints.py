@@ -1,7 +1,8 @@
-"""Telling whether a finished cell still answers the experiment as it is now.
+"""Detects whether a cell's experiment, data or code has changed since the cell was run.
 
-A run's own digest knows files, and code by name alone. A function in a notebook can change and
-keep its name, so this one looks inside whatever Python objects the experiment holds.
+A run's `experiment_digest` cannot serve: it leaves out `rounds`, needs data to be saved first, and
+knows a notebook's function by name alone. sweep.json stores these values, so they must not change
+between releases. They depend on the schema's defaults and on the order of its keys.
 """
 
 import hashlib
@@ -21,7 +22,7 @@ from pushsa.storage.saving import file_digest
 from pushsa_agent.errors import InputError
 
 _ATOMS = str | bytes | int | float | complex | np.generic | range | None
-_CLASS_HOUSEKEEPING = ("_abc_impl", "__dict__", "__weakref__", "__firstlineno__", "__slotnames__")
+_IGNORED_ATTRIBUTES = ("_abc_impl", "__dict__", "__weakref__", "__firstlineno__", "__slotnames__")
 
 
 class Fingerprints:
@@ -46,7 +47,7 @@ class Fingerprints:
             return repr(value)
         key = value if isinstance(value, Path) else id(value)
         if key not in self._known:
-            # Holding the object keeps its id its own, and the blank digest ends any cycle.
+            # Holding the object stops its id being reused, and the blank digest ends any cycle.
             self._known[key] = value, ""
             parts = [type(value).__name__, *map(self._digest, _parts(value))]
             parts = sorted(parts) if isinstance(value, Set) else parts
@@ -74,8 +75,8 @@ def _parts(value: Any) -> Iterator[Any]:
         yield value.fget if isinstance(value, property) else value.__func__
     else:
         with suppress(TypeError):  # what cannot be pickled cannot reach a worker either
-            recipe = value.__reduce_ex__(2)
-            yield from (list(part) if isinstance(part, Iterator) else part for part in recipe)
+            reduced = value.__reduce_ex__(2)
+            yield from (list(part) if isinstance(part, Iterator) else part for part in reduced)
 
 
 def _code_parts(code: ModuleType | type | FunctionType | CodeType) -> Iterator[Any]:
@@ -87,7 +88,7 @@ def _code_parts(code: ModuleType | type | FunctionType | CodeType) -> Iterator[A
         return
     if isinstance(code, type):
         yield code.__bases__
-        yield {name: item for name, item in vars(code).items() if name not in _CLASS_HOUSEKEEPING}
+        yield {name: item for name, item in vars(code).items() if name not in _IGNORED_ATTRIBUTES}
         return
     yield from (code.__code__, code.__defaults__, code.__kwdefaults__)
     yield [cell.cell_contents for cell in code.__closure__ or ()]

@@ -19,7 +19,7 @@ from pushsa_agent.protocol.messages import Outcome
 log = logging.getLogger("pushsa")
 
 MANIFEST = "sweep.json"
-_START_ANEW = "Restore it from a copy, or run the sweep with another --out."
+_MANIFEST_CURE = "Restore it from a copy, or run the sweep with another --out."
 
 
 def cell_folder(folder: Path, name: str) -> Path:
@@ -39,11 +39,11 @@ def is_done(folder: Path, name: str) -> bool:
     try:
         summary = read_summary(cell)
         has_ended = summary["status"] in ("finished", "diverged")
-        if not has_ended or (cell / "journal.bin").exists():  # it may be deleted to save room
+        if not has_ended or (cell / "journal.bin").exists():  # it may be deleted to save space
             checked_round(cell, summary)
         read_run(cell)
     except disk.DamageError as error:
-        places = (folder / "damaged" / f"{name}-{twin}" for twin in count(1))
+        places = (folder / "damaged" / f"{name}-{number}" for number in count(1))
         place = next(each for each in places if not each.exists())
         place.parent.mkdir(exist_ok=True)
         cell.rename(place)
@@ -54,7 +54,7 @@ def is_done(folder: Path, name: str) -> bool:
 
 
 def _read_manifest(folder: Path) -> dict[str, Any] | None:
-    match manifest := disk.read_json(folder / MANIFEST, _START_ANEW):
+    match manifest := disk.read_json(folder / MANIFEST, _MANIFEST_CURE):
         case None:
             return None
         case {"title": str(), "cells": list(cells), "fingerprints": dict()} if all(
@@ -62,13 +62,13 @@ def _read_manifest(folder: Path) -> dict[str, Any] | None:
             for cell in cells
         ):
             return dict(manifest)
-    raise disk.DamageError("it does not describe a sweep", folder / MANIFEST, _START_ANEW)
+    raise disk.DamageError("it does not describe a sweep", folder / MANIFEST, _MANIFEST_CURE)
 
 
 def claim(out: Path | None, stem: str, fingerprints: Mapping[str, str]) -> Path:
     """`out`; or the folder under runs/ that holds this sweep, or else a new one there."""
     if out is None:
-        folders = (Path("runs", stem if twin == 1 else f"{stem}-{twin}") for twin in count(1))
+        folders = (Path("runs", stem if number == 1 else f"{stem}-{number}") for number in count(1))
         out = next(each for each in folders if not _conflict(each, fingerprints))
     elif conflict := _conflict(out, fingerprints):
         raise InputError(f"{conflict} Choose another --out.", out)

@@ -1,4 +1,4 @@
-"""Running a sweep, and what it gives back."""
+"""Running a sweep, and its result."""
 
 import logging
 import os
@@ -52,7 +52,7 @@ class Sweep:
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The error against the round, for each setting, with seeds pooled."""
-        from pushsa.reporting.notebook import plot
+        from pushsa.reporting.drawing import plot
 
         return plot(Comparison(self.cells).overview(), ax)
 
@@ -144,7 +144,7 @@ def _launch(
 
 
 def _write_results(folder: Path) -> list[Compared]:
-    """Write the table and the report, from the cells as they stand."""
+    """Write the table and the report, from the cells' folders."""
     title, cells = folders.read_sweep(folder)
     with disk.writing(disk.TRY_AGAIN):
         write_table(folder / "table.csv", rows_of(cells))

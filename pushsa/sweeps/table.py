@@ -28,12 +28,12 @@ def rows_of(cells: Sequence[Compared]) -> list[dict[str, Any]]:
 def write_table(path: Path, rows: Sequence[dict[str, Any]]) -> None:
     text = io.StringIO()
     lines = [list(rows[0]), *(list(row.values()) for row in rows)]
-    csv.writer(text).writerows(map(_inert, line) for line in lines)
+    csv.writer(text).writerows(map(_escape_formula, line) for line in lines)
     with disk.replacing(path, durable=False) as file:
         file.write(text.getvalue().encode(errors="replace"))
 
 
-def _inert(value: Any) -> Any:
+def _escape_formula(value: Any) -> Any:
     """A spreadsheet would run text that begins like a formula; after an apostrophe it does not."""
     if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
         return f"'{value}"
