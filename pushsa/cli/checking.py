@@ -14,7 +14,7 @@ commands = typer.Typer()
 def check(
     experiment: ExperimentArgument, overrides: OverrideArguments = None, as_json: JsonOption = False
 ) -> None:
-    """Test the paper's assumptions, and show θ* and each agent's say in it.
+    """Test the paper's assumptions, and show θ* and each agent's influence on it.
 
     Exits with 2 if `pushsa run` would refuse the experiment.
     """

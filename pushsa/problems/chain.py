@@ -83,7 +83,7 @@ class Chain:
         return law
 
     def mass(self, influence: Floats) -> Floats:
-        """The law, with each agent's own chain weighted by its say."""
+        """The law, with each agent's own chain weighted by its influence."""
         return self.law if self.owner is None else self.law * influence[self.owner]
 
     def centred(self, values: Floats) -> Floats:

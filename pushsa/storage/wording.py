@@ -118,7 +118,7 @@ def caveats(summary: Summary) -> list[str]:
     if limits_differ(summary):
         low, high = min(summary["influence"]), max(summary["influence"])
         said.append(
-            f"θ* is not the plain average: an agent's say runs from {low:.3g} to {high:.3g}."
+            f"θ* is not the plain average: an agent's influence runs from {low:.3g} to {high:.3g}."
         )
     if ":" in summary["algorithm"] and summary["limit"] is not None:
         said.append("θ* is the limit that these weights imply; your rule may have another.")

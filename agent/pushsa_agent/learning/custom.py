@@ -23,7 +23,7 @@ class CustomProblem(ABC):
     agents: int | None = None
 
     @abstractmethod
-    def sample(self, previous: Floats | None, rng: np.random.Generator) -> ArrayLike:
+    def sample(self, previous: Floats | None, rng: "np.random.Generator") -> ArrayLike:
         """X_t, from X_{t−1} (None at first) and `rng` alone, so that a run can be replayed."""
 
     @abstractmethod
