@@ -204,10 +204,7 @@ def conclude(plan: Plan, writer: RunWriter, outcome: Outcome, report: bool) -> O
     if report:
         from pushsa.reporting.page import write_report
 
-        try:
-            write_report(writer.folder, plan)
-        except OSError as error:
-            log.warning("The results are saved, but the report is not: %s.", error)
+        write_report(writer.folder, plan)
     return outcome
 
 

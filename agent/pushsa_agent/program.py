@@ -9,7 +9,7 @@ from pushsa_agent.arrays import Floats, State
 from pushsa_agent.learning.drift import Terms, own
 from pushsa_agent.learning.learner import Averaging, Centring, Learning
 from pushsa_agent.learning.private import Private
-from pushsa_agent.learning.rules import RULES
+from pushsa_agent.learning.rules import rule_class
 from pushsa_agent.learning.tables import Tables
 from pushsa_agent.learning.tails import TailCheck
 from pushsa_agent.learning.users_rule import UsersRule
@@ -48,7 +48,7 @@ class Program(NamedTuple):
             assert isinstance(terms, Tables)
             centring = Centring(terms.own_matrices(self.law), gains[-1])
         return Learning(
-            RULES[rule] if isinstance(rule, str) else lambda: UsersRule(rule.function()),
+            rule_class(rule) if isinstance(rule, str) else lambda: UsersRule(rule.function()),
             terms.with_gain(gains[-1]) if gains else terms,
             self.initial,
             self.scales,

@@ -19,7 +19,7 @@ from pushsa_agent import limits
 from pushsa_agent.arrays import Floats
 from pushsa_agent.errors import InputError, suggestion
 from pushsa_agent.learning.algorithm import Algorithm
-from pushsa_agent.learning.rules import RULES
+from pushsa_agent.learning.rules import RULES, rule_class
 from pushsa_agent.learning.users_rule import Rule, UsersRule
 from pushsa_agent.readers.arrays import finite, require_shape
 from pushsa_agent.users_code import Code, users_code
@@ -115,7 +115,7 @@ def _rule(experiment: Experiment) -> tuple[str | Code, Algorithm]:
         if name not in RULES:
             hint = suggestion(name, [*RULES, "module:Rule"])
             raise InputError(f"`algorithm.name` cannot be {name!r}. {hint}")
-        rule, algorithm = name, RULES[name]()
+        rule, algorithm = name, rule_class(name)()
     else:
         with users_code("`algorithm.name`"):
             code = load_code(name, experiment.code, "algorithm.name")

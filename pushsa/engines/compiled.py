@@ -103,11 +103,11 @@ class CompiledEngine:
         vectors = agents * width // LANES
         parts = max(1, min(cores(), agents, vectors // _WORTH_A_PART)) if replicas == 1 else 1
         cuts = agents * np.arange(parts + 1) // parts
-        team = kernels.Team._make([cuts, *np.zeros((2, parts * LANES), np.int64)])
+        barrier = kernels.Barrier._make([cuts, *np.zeros((2, parts * LANES), np.int64)])
 
         def run(me: int, first: int, end: int) -> None:
             arrays = self._arrays._replace(drift=_aligned((width,)))
-            kernels.run_replicas(self._work(block), arrays, team, me, first, end)
+            kernels.run_replicas(self._work(block), arrays, barrier, me, first, end)
 
         if parts > 1:
             self._threads.share(lambda me, _: run(me, 0, 1), parts, len(steps) * vectors // parts)

@@ -65,8 +65,8 @@ class Replica(NamedTuple):
     number: int
 
 
-class Team(NamedTuple):
-    """The threads that share one replica's agents. Its counters are a cache line apart."""
+class Barrier(NamedTuple):
+    """Where threads that share one replica's agents meet. Its counters are a cache line apart."""
 
     cuts: Integers  # between the parts
     begun: Integers  # half rounds, by part
@@ -205,34 +205,34 @@ def _half_round(work: Work, width: int, own: Replica, half: int, first: int, end
 
 
 @compiled
-def _run_rounds(work: Work, own: Replica, team: Team, me: int) -> None:
+def _run_rounds(work: Work, own: Replica, barrier: Barrier, me: int) -> None:
     """A thread takes its own part of each half round, and any that a late thread has left."""
-    parts, width = len(team.cuts) - 1, work.tables.width
+    parts, width = len(barrier.cuts) - 1, work.tables.width
     for half in range(2 * len(work.block.steps)):
         for turn in range(me, me + parts):
             part = turn - parts * (turn >= parts)
-            if parts > 1 and not bump(team.begun, part * LANES, half):
+            if parts > 1 and not bump(barrier.begun, part * LANES, half):
                 continue
-            first, end = team.cuts[part], team.cuts[part + 1]
+            first, end = barrier.cuts[part], barrier.cuts[part + 1]
             if width == LANES:  # the same call, in which the compiler now drops every inner loop
                 _half_round(work, LANES, own, half, first, end)
             else:
                 _half_round(work, width, own, half, first, end)
             if parts > 1:
-                bump(team.done, part * LANES, half)
+                bump(barrier.done, part * LANES, half)
         for part in range(parts if parts > 1 else 0):
-            while peek(team.done, part * LANES) <= half:
+            while peek(barrier.done, part * LANES) <= half:
                 pass
 
 
 @compiled
-def run_replicas(work: Work, all: Replica, team: Team, me: int, first: int, end: int) -> None:
+def run_replicas(work: Work, all: Replica, barrier: Barrier, me: int, first: int, end: int) -> None:
     for r in range(first, end):
         own = Replica(
             all.state[r], all.weight[r], all.total[r], all.theta_total[r], all.trace[r],
             all.spare[first], all.spare_weight[first], all.drift, r,
         )  # fmt: skip
-        _run_rounds(work, own, team, me)
+        _run_rounds(work, own, barrier, me)
 
 
 _scramble = compiled(sources.scramble)

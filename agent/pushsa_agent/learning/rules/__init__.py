@@ -1,10 +1,16 @@
 """The built-in rules. Equations are numbered as by Lin, Gupta and Liu, arXiv 2111.12665."""
 
-from pushsa_agent.learning.algorithm import Algorithm
-from pushsa_agent.learning.rules import consensus, kushner_yin, push_sa
+from pkgutil import resolve_name
 
-RULES: dict[str, type[Algorithm]] = {
-    "push-sa": push_sa.PushSA,
-    "consensus": consensus.Consensus,
-    "kushner-yin": kushner_yin.KushnerYin,
+from pushsa_agent.learning.algorithm import Algorithm
+
+RULES = {
+    "push-sa": "push_sa:PushSA",
+    "consensus": "consensus:Consensus",
+    "kushner-yin": "kushner_yin:KushnerYin",
 }
+
+
+def rule_class(name: str) -> type[Algorithm]:
+    found: type[Algorithm] = resolve_name(f"{__name__}.{RULES[name]}")
+    return found
