@@ -14,12 +14,12 @@ import zmq
 
 from benchmarks.workload import Workload
 from pushsa_agent.protocol.wire import SHARE_HEAD
-from pushsa_coordinator.launch.cores import settle
+from pushsa_coordinator.launch.cores import pin_to_core
 
 
 def _agent(me, work, folder, keys, ports, barrier, times):
     if folder:
-        settle(me, work.agents)
+        pin_to_core(me, work.agents)
     context = zmq.Context()
     inlet = context.socket(zmq.PULL)
     inlet.curve_server, inlet.curve_secretkey = True, keys[me][1]

@@ -21,7 +21,10 @@ def test_help_shows_an_example(name):
 
 @pytest.mark.parametrize(
     "module",
-    ["pushsa.cli.app", "pushsa_coordinator.launch.nursery, pushsa_agent.learning.algorithms"],
+    [
+        "pushsa.cli.app",
+        "pushsa_coordinator.launch.local_supervisor, pushsa_agent.learning.algorithms",
+    ],
 )
 def test_help_and_agents_load_nothing_heavy(module):
     code = f"import sys, {module}; print(*sys.modules)"

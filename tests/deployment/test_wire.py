@@ -20,7 +20,7 @@ _GRAPHS = Graphs(np.zeros(2, int), *np.zeros((3, 1), np.int32), np.ones(1))
 MESSAGES = [
     m.Heartbeat(_IDENTITY, 1, True, 5, 9, (2, -1), m.Outcome("failed", "why"), False),
     m.Restored("t", 1, 5, 3, "", _SNAPSHOT),
-    m.Pulse(),
+    m.KeepAlive(),
     m.Open("t", (_IDENTITY,)),
     m.Start(1, 5, _SNAPSHOT, 7471, "a:1", "b:2"),
     m.Grant(1, 5, 9, {"push_weights": np.ones(2)}),

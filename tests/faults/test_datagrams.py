@@ -79,10 +79,10 @@ def test_an_agent_pleads_when_tcp_is_silent_and_not_when_it_is_only_late(monkeyp
     monkeypatch.setattr(Datagrams, "plead", lambda _, agent: pleas.append(agent))
     with ExitStack() as stack:
         nobody = f"127.0.0.1:{stack.enter_context(addresses.reserved_port())}"
-        seats = (ProcessConfig(agent, KEYS[agent], nobody) for agent in (0, 1))
+        configs = (ProcessConfig(agent, KEYS[agent], nobody) for agent in (0, 1))
         sender, receiver = (
-            stack.enter_context(closing(LossyTransport(cluster, seat, "new", "127.0.0.1")))
-            for seat in seats
+            stack.enter_context(closing(LossyTransport(cluster, config, "new", "127.0.0.1")))
+            for config in configs
         )
         sender.connect(1, receiver.address)
         for _ in range(3):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pushsa_agent.learning.learner import DivergenceError
 from pushsa_agent.protocol.members import COORDINATOR, label
-from pushsa_agent.protocol.messages import Heartbeat, Identity, Message, Outcome, Pulse, Stop
+from pushsa_agent.protocol.messages import Heartbeat, Identity, KeepAlive, Message, Outcome, Stop
 from pushsa_agent.protocol.ports import Clock, LinkError, Messenger, Timing
 
 log = logging.getLogger("pushsa")
@@ -73,7 +73,7 @@ class Member(ABC):
                 log.info("Joined the coordinator.")
             if isinstance(message, Stop):
                 self._leave(message.outcome)
-            if isinstance(message, Stop | Pulse):
+            if isinstance(message, Stop | KeepAlive):
                 return
         if self.verdict is None:
             try:
@@ -96,7 +96,7 @@ class Member(ABC):
 
     def interrupt(self) -> None:
         # A scheduler signals every process at once: stay for the coordinator's last checkpoint.
-        self._leave_at = min(self._leave_at, self._clock() + self.context.timing.farewell_s)
+        self._leave_at = min(self._leave_at, self._clock() + self.context.timing.shutdown_s)
 
     def beat(self) -> None:
         self._beat_at = self._clock() + self.context.timing.heartbeat_s

@@ -72,7 +72,7 @@ class Restored(NamedTuple):
 # From the coordinator.
 
 
-class Pulse(NamedTuple):
+class KeepAlive(NamedTuple):
     """The coordinator is alive."""
 
 
@@ -188,7 +188,7 @@ class Position(NamedTuple):
 Message = (
     Heartbeat
     | Restored
-    | Pulse
+    | KeepAlive
     | Open
     | Start
     | Grant

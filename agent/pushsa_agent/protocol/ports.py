@@ -20,7 +20,7 @@ class Timing(NamedTuple):
     liveness_s: float = 5.0  # silent for longer, a process may be replaced
     timeout_s: float = 60.0  # how long survivors wait for it
     join_timeout_s: float = 600.0
-    farewell_s: float = 8.0  # for a last checkpoint; Docker kills 10 s after its SIGTERM
+    shutdown_s: float = 8.0  # for a last checkpoint; Docker kills 10 s after its SIGTERM
 
 
 class LinkError(Exception):

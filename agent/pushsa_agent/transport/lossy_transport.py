@@ -31,12 +31,12 @@ STALLED_AFTER_MISSES = 8
 
 class LossyTransport(Transport):
     def __init__(
-        self, cluster: ClusterConfig, seat: ProcessConfig, incarnation: str, own_host: str
+        self, cluster: ClusterConfig, config: ProcessConfig, incarnation: str, own_host: str
     ) -> None:
-        self._datagrams = Datagrams(seat.member, seat.keys, self._decode)
+        self._datagrams = Datagrams(config.member, config.keys, self._decode)
         self._dialled: list[Socket] = []  # the monitors of outlets
         self._misses: Counter[int] = Counter()  # of each neighbour, since its last word over TCP
-        super().__init__(cluster, seat, incarnation, own_host)
+        super().__init__(cluster, config, incarnation, own_host)
         self._poller.register(self._datagrams.socket.fileno(), zmq.POLLIN)
 
     def _listen(self, host: str, port: int) -> int:

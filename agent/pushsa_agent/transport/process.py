@@ -40,20 +40,22 @@ class AwakeClock:
 def serve(
     new_role: Callable[[Context], Role],
     cluster: ClusterConfig,
-    seat: ProcessConfig,
-    abandoned: Callable[[], bool] = lambda: False,
+    config: ProcessConfig,
+    is_orphaned: Callable[[], bool] = lambda: False,
 ) -> Outcome:
-    """Run a role to its end. Raises LinkError if it cannot take its seat."""
+    """Run a role to its end. Raises LinkError if it cannot listen or reach the coordinator."""
     incarnation = secrets.token_hex(8)
-    own_host = _find_route(seat, cluster.timing.join_timeout_s)
+    own_host = _find_route(config, cluster.timing.join_timeout_s)
     with (
-        closing(_transport_for(cluster, seat)(cluster, seat, incarnation, own_host)) as transport,
+        closing(
+            _transport_for(cluster, config)(cluster, config, incarnation, own_host)
+        ) as transport,
         signals_noted() as signals,
         np.errstate(all="ignore"),  # divergence has a message of its own
     ):
         where = socket.gethostname(), os.getpid(), transport.address
-        digests = cluster.experiment_digest, seat.data_digest
-        identity = Identity(seat.member, incarnation, seat.restarts, *where, *digests)
+        digests = cluster.experiment_digest, config.data_digest
+        identity = Identity(config.member, incarnation, config.restarts, *where, *digests)
         clock = AwakeClock().read
         role = new_role(Context(identity, cluster.agent_names, cluster.timing, transport, clock))
         log.info("Process %d is at %s.", os.getpid(), transport.address)
@@ -67,18 +69,18 @@ def serve(
             if signals:
                 signals.pop()
                 role.interrupt()
-            if abandoned() and role.outcome is None:
+            if is_orphaned() and role.outcome is None:
                 return Outcome("left", "The launcher is gone.")
             if not transport.handshakes_failed:
                 shaken_at = clock()
             elif clock() - shaken_at > 2 * cluster.timing.liveness_s:
-                return Outcome("failed", _refused_handshakes(seat))
+                return Outcome("failed", _refused_handshakes(config))
         log.info("Ended: %s. %s", *role.outcome)
         return role.outcome
 
 
-def _transport_for(cluster: ClusterConfig, seat: ProcessConfig) -> type[Transport]:
-    if not cluster.lossy or seat.member < 0 or seat.unix_sockets:  # those lose nothing
+def _transport_for(cluster: ClusterConfig, config: ProcessConfig) -> type[Transport]:
+    if not cluster.lossy or config.member < 0 or config.unix_sockets:  # those lose nothing
         return Transport
     from pushsa_agent.transport.lossy_transport import (
         LossyTransport,  # no other process should load NaCl
@@ -87,9 +89,9 @@ def _transport_for(cluster: ClusterConfig, seat: ProcessConfig) -> type[Transpor
     return LossyTransport
 
 
-def _find_route(seat: ProcessConfig, timeout_s: float) -> str:
+def _find_route(config: ProcessConfig, timeout_s: float) -> str:
     """Wait for the coordinator's name to resolve, as a container's does only once it runs."""
-    host, port = addresses.split(seat.coordinator)
+    host, port = addresses.split(config.coordinator)
     give_up_at, complain_at = time.monotonic() + timeout_s, time.monotonic() + 2
     while True:
         try:
@@ -103,9 +105,9 @@ def _find_route(seat: ProcessConfig, timeout_s: float) -> str:
             time.sleep(0.25)
 
 
-def _refused_handshakes(seat: ProcessConfig) -> str:
+def _refused_handshakes(config: ProcessConfig) -> str:
     return (
-        f"Something listens at {seat.coordinator}, but every handshake with it fails, so it is "
+        f"Something listens at {config.coordinator}, but every handshake with it fails, so it is "
         "not the coordinator that these keys were made for. This process may be left from an "
         "earlier run: give all processes their files from one `pushsa deploy`."
     )

@@ -14,7 +14,7 @@ from zmq.utils.monitor import recv_monitor_message
 
 from pushsa_agent.protocol import wire
 from pushsa_agent.protocol.members import COORDINATOR, ORACLE, label
-from pushsa_agent.protocol.messages import Message, Pulse, Received
+from pushsa_agent.protocol.messages import KeepAlive, Message, Received
 from pushsa_agent.protocol.ports import LinkError, Timing
 from pushsa_agent.protocol.wire import BIN32, SHARE_HEAD, SHARE_START, UINT64
 from pushsa_agent.transport import addresses
@@ -72,13 +72,13 @@ class ProcessConfig:
 
 class Transport:
     def __init__(
-        self, cluster: ClusterConfig, seat: ProcessConfig, incarnation: str, own_host: str
+        self, cluster: ClusterConfig, config: ProcessConfig, incarnation: str, own_host: str
     ) -> None:
-        reserve_descriptors(needed := cluster.descriptors(seat.member))
+        reserve_descriptors(needed := cluster.descriptors(config.member))
         self.handshakes_failed = 0  # with the coordinator, since the last that worked
         self._cluster = cluster
-        self._seat = seat
-        self._secure = SecureSockets(seat.keys, cluster.max_frame_bytes, needed)
+        self._config = config
+        self._secure = SecureSockets(config.keys, cluster.max_frame_bytes, needed)
         self._poller = zmq.Poller()
         self._poller.register(self._secure.gate, zmq.POLLIN)
         self._outlets: dict[int, Socket] = {}
@@ -92,22 +92,22 @@ class Transport:
             raise
 
     def _open(self, incarnation: str, own_host: str) -> str:
-        seat = self._seat
-        host, port = addresses.split(seat.listen)
-        public_host, public_port = addresses.split(seat.advertise)
+        config = self._config
+        host, port = addresses.split(config.listen)
+        public_host, public_port = addresses.split(config.advertise)
         host = addresses.resolve(host or (addresses.ANY_HOST if public_host else own_host))
-        publishes = seat.member in (COORDINATOR, ORACLE)
+        publishes = config.member in (COORDINATOR, ORACLE)
         self._inlet = self._secure.server(zmq.PUB if publishes else zmq.ROUTER)
         self._ear = Ear(self._inlet, len(self._cluster.agent_names), self._decode)
         self.try_receive = self._ear.try_receive
         if not publishes:
             self._poller.register(self._inlet, zmq.POLLIN)
 
-        if seat.member == COORDINATOR:
+        if config.member == COORDINATOR:
             self._control = self._secure.server(zmq.ROUTER)
-            port = port or addresses.split(seat.coordinator)[1]
-            _bind(self._control, host, port, seat.listener_fd)
-            port = seat.schedule_port
+            port = port or addresses.split(config.coordinator)[1]
+            _bind(self._control, host, port, config.listener_fd)
+            port = config.schedule_port
         else:
             self._control = self._dial_coordinator(incarnation)
         self._poller.register(self._control, zmq.POLLIN)
@@ -117,8 +117,8 @@ class Transport:
 
     def _listen(self, host: str, port: int) -> int:
         port = _bind(self._inlet, host, port)
-        if self._seat.unix_sockets and self._seat.member >= 0:
-            self._inlet.bind(self._unix_endpoint(self._seat.member, port))
+        if self._config.unix_sockets and self._config.member >= 0:
+            self._inlet.bind(self._unix_endpoint(self._config.member, port))
         return port
 
     def _dial_coordinator(self, incarnation: str) -> Socket:
@@ -127,7 +127,7 @@ class Transport:
         control.linger = 500  # ms, for the last heartbeat
         self._watch(control, _HANDSHAKES, self._note_handshake)
         # By name, which ZeroMQ resolves anew each time: a restarted container may have moved.
-        control.connect("tcp://{}:{}".format(*addresses.split(self._seat.coordinator)))
+        control.connect("tcp://{}:{}".format(*addresses.split(self._config.coordinator)))
         self._outlets[COORDINATOR] = control
         return control
 
@@ -191,15 +191,15 @@ class Transport:
     def _endpoint(self, member: int, address: str) -> str:
         try:
             host, port = addresses.split(address)
-            host = addresses.resolve(host or addresses.split(self._seat.coordinator)[0])
+            host = addresses.resolve(host or addresses.split(self._config.coordinator)[0])
         except LinkError as error:
             raise LinkError(f"{self._label(member)} at {address}: {error}") from None
-        is_near = self._seat.unix_sockets and member >= 0
+        is_near = self._config.unix_sockets and member >= 0
         return self._unix_endpoint(member, port) if is_near else f"tcp://{host}:{port}"
 
     def _unix_endpoint(self, agent: int, port: int) -> str:
         """In Linux's abstract namespace, where a killed process leaves no file behind."""
-        return f"ipc://@pushsa-{self._seat.keys.public[agent][:12].encode().hex()}-{port}"
+        return f"ipc://@pushsa-{self._config.keys.public[agent][:12].encode().hex()}-{port}"
 
     def disconnect(self) -> None:
         for member in self._outlets.keys() - {COORDINATOR}:
@@ -241,7 +241,7 @@ class Transport:
         received = self._decode(sender, frame.bytes)
         if received is None and socket is self._control:
             # Any answer shows the sender this side's protocol version.
-            socket.send_multipart([frames[0], wire.encode(Pulse())])
+            socket.send_multipart([frames[0], wire.encode(KeepAlive())])
         return received
 
     def _decode(self, sender: int, frame: bytes) -> Received | None:

@@ -7,7 +7,7 @@ from contextlib import suppress
 _MANY_A_CORE = 4
 
 
-def settle(agent: int, agents: int) -> None:
+def pin_to_core(agent: int, agents: int) -> None:
     """Keep the agent and its I/O thread on one core, and let each finish before the other runs."""
     cores = sorted(os.sched_getaffinity(0))
     each, spare = divmod(agents, len(cores))

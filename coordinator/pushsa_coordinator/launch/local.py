@@ -1,7 +1,7 @@
 """Runs a whole cluster on this machine.
 
 The caller may be a notebook full of threads and libraries, which is unsafe and heavy to fork. So
-it starts one clean process, the nursery, and that forks the cluster.
+it starts one clean process, the supervisor, and that forks the cluster.
 """
 
 import json
@@ -45,25 +45,25 @@ def launch(jobs: Jobs, logs: Path, lock_fd: int, on_tick: Callable[[], None]) ->
         try:
             logs.mkdir(exist_ok=True)
             errors = stack.enter_context((logs / "launcher.log").open("a+b"))
-            log_start, nursery = errors.tell(), _start_nursery(errors, lock_fd)
+            log_start, supervisor = errors.tell(), _start_supervisor(errors, lock_fd)
         except OSError as error:
             return Outcome("failed", f"Cannot start the cluster: {error}.")
         try:
-            outcome = _follow(nursery, orders, signals, on_tick)
+            outcome = _follow(supervisor, orders, signals, on_tick)
         finally:
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(nursery.pid, signal.SIGKILL)
-            nursery.communicate()
+                os.killpg(supervisor.pid, signal.SIGKILL)
+            supervisor.communicate()
         # The log is quoted, as a run that was given no folder keeps none.
         errors.seek(max(log_start, errors.seek(0, os.SEEK_END) - _QUOTED_LOG_BYTES))
         last_words = errors.read().decode(errors="replace")
     return outcome or Outcome("failed", f"The launcher died.\n{last_words}".rstrip())
 
 
-def _start_nursery(errors: BinaryIO, lock_fd: int) -> subprocess.Popen[bytes]:
+def _start_supervisor(errors: BinaryIO, lock_fd: int) -> subprocess.Popen[bytes]:
     return subprocess.Popen(
         # -P keeps the user's folder, with any agent.py or random.py, out of the first imports.
-        [sys.executable, "-P", "-m", "pushsa_coordinator.launch.nursery"],
+        [sys.executable, "-P", "-m", "pushsa_coordinator.launch.local_supervisor"],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=errors,
@@ -81,21 +81,24 @@ def _own_paths() -> str:
 
 
 def _follow(
-    nursery: subprocess.Popen[bytes], orders: bytes, signals: list[int], on_tick: Callable[[], None]
+    supervisor: subprocess.Popen[bytes],
+    orders: bytes,
+    signals: list[int],
+    on_tick: Callable[[], None],
 ) -> Outcome | None:
-    assert nursery.stdin and nursery.stdout
+    assert supervisor.stdin and supervisor.stdout
     with suppress(BrokenPipeError):
-        nursery.stdin.write(orders)
-        nursery.stdin.flush()
+        supervisor.stdin.write(orders)
+        supervisor.stdin.flush()
     unread = b""
     while True:
         if signals:
             signals.pop()
             with suppress(BrokenPipeError):
-                os.write(nursery.stdin.fileno(), b"!")
+                os.write(supervisor.stdin.fileno(), b"!")
         on_tick()
-        if wait([nursery.stdout.fileno()], 0.1):  # select() fails past 1,024 open files
-            if not (data := os.read(nursery.stdout.fileno(), 2**16)):
+        if wait([supervisor.stdout.fileno()], 0.1):  # select() fails past 1,024 open files
+            if not (data := os.read(supervisor.stdout.fileno(), 2**16)):
                 return None
             *lines, unread = (unread + data).split(b"\n")
             for line in lines:

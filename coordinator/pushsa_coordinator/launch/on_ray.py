@@ -58,11 +58,11 @@ def launch(jobs: Jobs, logs: Path, on_tick: Callable[[], None]) -> Outcome:
     connect()
     logs.mkdir(exist_ok=True)
     with addresses.reserved_port() as port, signals_noted() as signals:
-        troupe = _Troupe(jobs, logs, f"{ray.util.get_node_ip_address()}:{port}")
+        supervisor = RaySupervisor(jobs, logs, f"{ray.util.get_node_ip_address()}:{port}")
         try:
-            return troupe.run(signals, on_tick)
+            return supervisor.run(signals, on_tick)
         finally:
-            troupe.dismiss()
+            supervisor.dismiss()
 
 
 class Process:
@@ -72,16 +72,16 @@ class Process:
         return os.getpid()
 
     def serve(
-        self, orders: bytes, cluster: ClusterConfig, seat: ProcessConfig
+        self, orders: bytes, cluster: ClusterConfig, config: ProcessConfig
     ) -> tuple[Outcome, str]:
         lines, pickles = io.StringIO(), io.BytesIO(orders)
         style = "%(asctime)s %(levelname)s %(message)s"
         logging.basicConfig(level=logging.INFO, format=style, stream=lines, force=True)
         sys.path += pickle.load(pickles)  # for the user's modules, where nodes share the files
-        return serve(pickle.load(pickles), cluster, seat), lines.getvalue()
+        return serve(pickle.load(pickles), cluster, config), lines.getvalue()
 
 
-class _Troupe:
+class RaySupervisor:
     def __init__(self, jobs: Jobs, logs: Path, coordinator: str) -> None:
         self._jobs = jobs
         self._logs = logs
@@ -103,8 +103,8 @@ class _Troupe:
                 signals.clear()
                 if not self._interrupt():
                     break
-                farewell_s = self._jobs.cluster.timing.farewell_s
-                give_up_at = min(give_up_at, time.monotonic() + farewell_s)
+                shutdown_s = self._jobs.cluster.timing.shutdown_s
+                give_up_at = min(give_up_at, time.monotonic() + shutdown_s)
             for future in ray.wait(list(self._running), timeout=0.1)[0]:
                 member, outcome = self._running[future], self._outcome(future)
                 if outcome is None and give_up_at < float("inf"):
@@ -133,11 +133,11 @@ class _Troupe:
         actor = ray.remote(num_cpus=0.001, scheduling_strategy=place)(Process).remote()
         if member == COORDINATOR:
             self._coordinator_pid = actor.pid.remote()
-        seat = ProcessConfig(
+        config = ProcessConfig(
             member, self._keys[member], self._address, restarts=self._restarts.used[member]
         )
         self._actors[member] = actor
-        self._running[actor.serve.remote(self._orders[role], self._jobs.cluster, seat)] = member
+        self._running[actor.serve.remote(self._orders[role], self._jobs.cluster, config)] = member
 
     def _outcome(self, future: Any) -> Outcome | None:
         """None if the process died, or left a run that goes on."""

@@ -13,12 +13,12 @@ from pushsa_agent.protocol.member import Context
 from pushsa_agent.protocol.members import COLLECTOR, ORACLE
 from pushsa_agent.protocol.messages import (
     Heartbeat,
+    KeepAlive,
     Message,
     Open,
     Outcome,
     Overview,
     Probe,
-    Pulse,
     Restored,
     Start,
     Stop,
@@ -163,9 +163,9 @@ class Coordinator:
         """Twice a second: show signs of life, and look for trouble."""
         roster, timing = self._roster, self._context.timing
         for member in roster.present:
-            self._tell(member, Pulse())
+            self._tell(member, KeepAlive())
         notice = ""
-        if now - self._interrupted_at > timing.farewell_s - 2 * timing.heartbeat_s:
+        if now - self._interrupted_at > timing.shutdown_s - 2 * timing.heartbeat_s:
             self._end(INTERRUPTED)
         elif missing := roster.missing():
             notice = self._await(missing, now)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pushsa_agent.protocol.member import Context
 from pushsa_agent.protocol.members import COLLECTOR, COORDINATOR, ORACLE
-from pushsa_agent.protocol.messages import Heartbeat, Identity, Outcome, Pulse, Stop
+from pushsa_agent.protocol.messages import Heartbeat, Identity, KeepAlive, Outcome, Stop
 
 log = logging.getLogger("pushsa")
 
@@ -44,7 +44,7 @@ class Roster:
             if heartbeat.leaving or not self._admits(sender, identity, seated):
                 return False
             log.info("Seated %s from %s.", self._context.label(sender), identity.address)
-            self._context.network.reply(identity.incarnation, Pulse())
+            self._context.network.reply(identity.incarnation, KeepAlive())
             self.arrivals += 1
             self.progress_at = now
         elif _progress(heartbeat) < _progress(seated.latest):
@@ -72,7 +72,7 @@ class Roster:
             holder = seated.latest.identity
             reason = f"It is a duplicate: {who} already runs on {holder.host}, pid {holder.pid}."
             return self.refuse(identity, reason)
-        context.network.reply(identity.incarnation, Pulse())
+        context.network.reply(identity.incarnation, KeepAlive())
         return False
 
     def refuse(self, identity: Identity, reason: str) -> bool:

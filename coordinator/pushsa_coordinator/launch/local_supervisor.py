@@ -26,7 +26,7 @@ from pushsa_agent.protocol.messages import Outcome
 from pushsa_agent.transport.process import serve, signals_noted
 from pushsa_agent.transport.secure import new_keys
 from pushsa_agent.transport.sockets import ProcessConfig
-from pushsa_coordinator.launch.cores import settle
+from pushsa_coordinator.launch.cores import pin_to_core
 from pushsa_coordinator.launch.jobs import Jobs
 from pushsa_coordinator.launch.restarts import Restarts, describe_exit
 from pushsa_coordinator.services.coordinator import INTERRUPTED
@@ -35,7 +35,7 @@ _MAX_OUTCOME_BYTES = 2**16
 _EXIT_WAIT_S = 1.0
 
 
-class Nursery:
+class LocalSupervisor:
     def __init__(self, jobs: Jobs, logs: Path, events_fd: int) -> None:
         self._jobs = jobs
         self._logs = logs
@@ -73,7 +73,7 @@ class Nursery:
                 signals.clear()
                 self._signal(signal.SIGTERM, only=COORDINATOR)
                 give_up_at = min(
-                    give_up_at, time.monotonic() + self._jobs.cluster.timing.farewell_s
+                    give_up_at, time.monotonic() + self._jobs.cluster.timing.shutdown_s
                 )
             dead = self._reap()
             # A process sends its outcome before it exits, so this order misses none.
@@ -114,15 +114,15 @@ class Nursery:
             print(json.dumps(event), file=events)
 
     def _fork(self, member: int) -> None:
-        nursery = os.getpid()
+        supervisor_pid = os.getpid()
         if pid := os.fork():
             self._members[pid] = member
         else:
-            self._be(member, nursery)
+            self._be(member, supervisor_pid)
 
-    def _be(self, member: int, nursery: int) -> NoReturn:
+    def _be(self, member: int, supervisor_pid: int) -> NoReturn:
         try:
-            outcome = self._serve(member, nursery)
+            outcome = self._serve(member, supervisor_pid)
         except Exception as error:
             who = label(member, self._jobs.cluster.agent_names)
             outcome = Outcome("failed", describe_error(who, error))
@@ -136,7 +136,7 @@ class Nursery:
                 self._outcome_box.send(json.dumps(brief).encode(), socket.MSG_DONTWAIT)
         os._exit(0)
 
-    def _serve(self, member: int, nursery: int) -> Outcome:
+    def _serve(self, member: int, supervisor_pid: int) -> Outcome:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         os.close(self._events_fd)
         self._outcomes.close()
@@ -148,16 +148,16 @@ class Nursery:
             os.dup2(file.fileno(), 1)
             os.dup2(file.fileno(), 2)
         address = "{}:{}".format(*self._listener.getsockname())
-        seat = ProcessConfig(
+        config = ProcessConfig(
             member, self._keys[member], address, restarts=self._restarts.used[member]
         )
         if member >= 0 and sys.platform == "linux":
-            seat = replace(seat, unix_sockets=True)
-            settle(member, len(self._jobs.cluster.agent_names))
+            config = replace(config, unix_sockets=True)
+            pin_to_core(member, len(self._jobs.cluster.agent_names))
         if member == COORDINATOR:
-            seat = replace(seat, listener_fd=self._listener.fileno())
+            config = replace(config, listener_fd=self._listener.fileno())
         role, cluster = self._jobs.role(member), self._jobs.cluster
-        return serve(role, cluster, seat, abandoned=lambda: os.getppid() != nursery)
+        return serve(role, cluster, config, is_orphaned=lambda: os.getppid() != supervisor_pid)
 
 
 def main() -> None:
@@ -168,7 +168,7 @@ def main() -> None:
     with signals_noted() as signals:
         sys.path[:] = pickle.load(sys.stdin.buffer)
         jobs, logs = pickle.load(sys.stdin.buffer)
-        Nursery(jobs, logs, events_fd).run(signals)
+        LocalSupervisor(jobs, logs, events_fd).run(signals)
 
 
 if __name__ == "__main__":
