@@ -37,7 +37,7 @@ def test_processes_that_do_not_belong_exit_and_say_why(deployment, gated):
     edited = cluster.extra("agent-1")
     assert "It is a duplicate: agent 3 already runs" in duplicate.finish(2)
     assert "left from an earlier run" in stale.finish(4)
-    assert "version 2 and this process speaks version 99" in newer.finish(4)
+    assert f"version {wire.PROTOCOL_VERSION} and this process speaks version 99" in newer.finish(4)
     assert "The experiment of agent 1 is not the coordinator's" in edited.finish(2)
     assert "Is this process already running?" in cluster.extra("coordinator").finish(4)
 

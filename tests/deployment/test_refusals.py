@@ -23,6 +23,7 @@ from pushsa_agent.protocol.messages import (
     Start,
     Stop,
 )
+from pushsa_agent.transport.share_receiver import TOKEN_BYTES
 from tests.deployment.by_hand import assert_same_bits
 
 FAILED = (
@@ -31,6 +32,7 @@ FAILED = (
     | zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
 )
 PATIENCE_MS = 30_000
+TOKEN = bytes(TOKEN_BYTES)
 STOP = wire.encode(Stop(Outcome("failed", "sent by no coordinator")))
 
 
@@ -48,8 +50,8 @@ class Visitor:
             "control": (zmq.DEALER, COORDINATOR, cluster.address),
             "schedule": (zmq.SUB, COORDINATOR, address["coordinator"]),
             "samples": (zmq.SUB, ORACLE, address["oracle"]),
-            "collector": (zmq.DEALER, COLLECTOR, address["collector"]),
-            "agent 0": (zmq.DEALER, 0, address["0"]),
+            "collector": (zmq.PUSH, COLLECTOR, address["collector"]),
+            "agent 0": (zmq.PUSH, 0, address["0"]),
         }
         self._public = read_manifest(cluster.folder / "oracle" / "public")[1]
 
@@ -71,12 +73,14 @@ class Visitor:
                 finally:
                     socket.disable_monitor()
 
-    def deliver(self, door, secret, frames):
+    def deliver(self, door, secret, frames, token=TOKEN):
         """Then an oversized frame, on which the other side hangs up: so it has read the rest."""
+        token = b"" if door == "control" else token
         with self.dial(door, secret) as (socket, next_event):
             assert next_event() == zmq.EVENT_HANDSHAKE_SUCCEEDED
             for frame in frames:
-                socket.send_multipart(frame if isinstance(frame, list) else [frame])
+                parts = frame if isinstance(frame, list) else [frame]
+                socket.send_multipart([token + part for part in parts])
             socket.send(bytes(2**23))
             assert next_event() == zmq.EVENT_DISCONNECTED
 
@@ -134,5 +138,6 @@ def test_malformed_and_oversized_frames_are_dropped(live):
         [b"a", b"b"],
         [share, b"visitor", share],
     ]
-    visitor.deliver("agent 0", agent_2, 20 * (frames + many_parts))
+    for token in (TOKEN, b""):
+        visitor.deliver("agent 0", agent_2, 20 * (frames + many_parts), token)
     live.running["agent-0"].says("Refused a message from agent 2: its frame is malformed")

@@ -69,5 +69,6 @@ def test_a_damaged_frame_raises_nothing_else(message, place, cut, patch):
 )
 def test_only_plain_arrays_of_their_stated_size_pass(array):
     fields = 1, 5, msgpack.ExtType(1, msgpack.packb(array))
-    with pytest.raises(wire.WireError):
-        wire.decode(msgpack.packb((1, get_args(m.Message).index(m.SampleBlock), fields)))
+    kind = get_args(m.Message).index(m.SampleBlock)
+    with pytest.raises(wire.WireError, match="malformed"):
+        wire.decode(msgpack.packb((wire.PROTOCOL_VERSION, kind, fields)))

@@ -41,24 +41,24 @@ class LossyTransport(Transport):
 
     def _listen(self, host: str, port: int) -> int:
         """On one port number for TCP and UDP, so that an agent has one address."""
-        self._watch(self._inlet, zmq.EVENT_ACCEPTED, _hasten)
+        self._watch(self._data_socket, zmq.EVENT_ACCEPTED, _hasten)
         for _ in range(1 if port else _PORT_TRIES):
             bound = super()._listen(host, port)
             with suppress(OSError):
                 self._datagrams.socket.bind((host, bound))
                 return bound
-            self._inlet.unbind(f"tcp://{host}:{bound}")
+            self._data_socket.unbind(f"tcp://{host}:{bound}")
         raise cannot_listen(host, bound, "lossy links need this port for UDP too")
 
-    def _dial(self, member: int, outlet: Socket, endpoint: str) -> None:
+    def _dial(self, member: int, push: Socket, endpoint: str) -> None:
         if member >= 0:
             # Drop what cannot be sent soon and, after a partition, dial again rather than wait.
-            outlet.sndhwm = _QUEUE_MESSAGES
-            outlet.tcp_maxrt = outlet.connect_timeout = 3000
-            outlet.handshake_ivl = 5000
-            self._dialled.append(self._watch(outlet, zmq.EVENT_CONNECTED, _hasten))
+            push.sndhwm = _QUEUE_MESSAGES
+            push.tcp_maxrt = push.connect_timeout = 3000
+            push.handshake_ivl = 5000
+            self._dialled.append(self._watch(push, zmq.EVENT_CONNECTED, _hasten))
             self._datagrams.connect(member, addresses.split(endpoint))
-        super()._dial(member, outlet, endpoint)
+        super()._dial(member, push, endpoint)
 
     def send(self, members: Iterable[int], message: Message) -> None:
         for member in members:

@@ -13,6 +13,8 @@ log = logging.getLogger("pushsa")
 
 Socket = zmq.Socket[bytes]
 
+_KEEPALIVE_S = 10
+
 
 @dataclass(frozen=True)
 class Keys:
@@ -24,6 +26,11 @@ def new_keys(members: list[int]) -> dict[int, Keys]:
     pairs = {member: zmq.curve_keypair() for member in members}
     public = {member: pair[0].decode() for member, pair in pairs.items()}
     return {member: Keys(public, pair[1].decode()) for member, pair in pairs.items()}
+
+
+def sender_of(frame: zmq.Frame) -> int:
+    """The member whose key a listening socket received this under."""
+    return int(frame.get("User-Id"))
 
 
 def reserve_descriptors(needed: int) -> None:
@@ -59,6 +66,10 @@ class SecureSockets:
         socket.set(zmq.BACKLOG, 4096)
         if kind == zmq.ROUTER:
             socket.router_handover = True  # a client that reconnects keeps its name
+        if kind == zmq.PULL:
+            # It never sends, so only probes can find and close a connection that its peer gave up.
+            socket.tcp_keepalive = 1
+            socket.tcp_keepalive_idle = socket.tcp_keepalive_intvl = _KEEPALIVE_S
         return socket
 
     def client(self, kind: int, server: int) -> Socket:

@@ -18,8 +18,14 @@ from pushsa_agent.protocol.messages import KeepAlive, Message, Received
 from pushsa_agent.protocol.ports import LinkError, Timing
 from pushsa_agent.protocol.wire import BIN32, SHARE_HEAD, SHARE_START, UINT64
 from pushsa_agent.transport import addresses
-from pushsa_agent.transport.ear import Ear
-from pushsa_agent.transport.secure import Keys, SecureSockets, Socket, reserve_descriptors
+from pushsa_agent.transport.secure import (
+    Keys,
+    SecureSockets,
+    Socket,
+    reserve_descriptors,
+    sender_of,
+)
+from pushsa_agent.transport.share_receiver import TOKEN_BYTES, ShareReceiver
 
 log = logging.getLogger("pushsa")
 
@@ -81,7 +87,7 @@ class Transport:
         self._secure = SecureSockets(config.keys, cluster.max_frame_bytes, needed)
         self._poller = zmq.Poller()
         self._poller.register(self._secure.gate, zmq.POLLIN)
-        self._outlets: dict[int, Socket] = {}
+        self._outgoing: dict[int, tuple[Socket, bytes]] = {}  # each with its token
         self._publishers: dict[Socket, int] = {}
         self._complaints: set[tuple[int, type]] = set()
         self._monitors: dict[Socket, Callable[[int, int], None]] = {}
@@ -97,11 +103,13 @@ class Transport:
         public_host, public_port = addresses.split(config.advertise)
         host = addresses.resolve(host or (addresses.ANY_HOST if public_host else own_host))
         publishes = config.member in (COORDINATOR, ORACLE)
-        self._inlet = self._secure.server(zmq.PUB if publishes else zmq.ROUTER)
-        self._ear = Ear(self._inlet, len(self._cluster.agent_names), self._decode)
-        self.try_receive = self._ear.try_receive
+        self._data_socket = self._secure.server(zmq.PUB if publishes else zmq.PULL)
+        self._shares = ShareReceiver(
+            self._data_socket, len(self._cluster.agent_names), self._decode
+        )
+        self.try_receive = self._shares.try_receive
         if not publishes:
-            self._poller.register(self._inlet, zmq.POLLIN)
+            self._poller.register(self._data_socket, zmq.POLLIN)
 
         if config.member == COORDINATOR:
             self._control = self._secure.server(zmq.ROUTER)
@@ -116,9 +124,9 @@ class Transport:
         return f"{public_host or reachable}:{public_port or port}"
 
     def _listen(self, host: str, port: int) -> int:
-        port = _bind(self._inlet, host, port)
+        port = _bind(self._data_socket, host, port)
         if self._config.unix_sockets and self._config.member >= 0:
-            self._inlet.bind(self._unix_endpoint(self._config.member, port))
+            self._data_socket.bind(self._unix_endpoint(self._config.member, port))
         return port
 
     def _dial_coordinator(self, incarnation: str) -> Socket:
@@ -128,7 +136,7 @@ class Transport:
         self._watch(control, _HANDSHAKES, self._note_handshake)
         # By name, which ZeroMQ resolves anew each time: a restarted container may have moved.
         control.connect("tcp://{}:{}".format(*addresses.split(self._config.coordinator)))
-        self._outlets[COORDINATOR] = control
+        self._outgoing[COORDINATOR] = control, b""
         return control
 
     def _watch(self, socket: Socket, events: int, note: Callable[[int, int], None]) -> Socket:
@@ -149,36 +157,39 @@ class Transport:
         self.handshakes_failed = 0 if has_worked else self.handshakes_failed + 1
 
     def send(self, members: Iterable[int], message: Message) -> None:
-        frame = wire.encode(message)
-        for member in members:
-            try:  # noqa: SIM105 (suppress costs a microsecond in every round)
-                _send(self._outlets[member], frame, _NOBLOCK)
-            except zmq.Again:
-                pass  # a lost message like any other
+        self._send_frame(members, wire.encode(message))
 
     def share(self, agents: Iterable[int], epoch: int, round: int, values: bytes) -> None:
-        frame = SHARE_HEAD.pack(SHARE_START, epoch, UINT64, round, BIN32, len(values)) + values
-        for agent in agents:
-            _send(self._outlets[agent], frame, _NOBLOCK)  # a reliable link's queue has no limit
+        head = SHARE_HEAD.pack(SHARE_START, epoch, UINT64, round, BIN32, len(values))
+        self._send_frame(agents, head + values)
+
+    def _send_frame(self, members: Iterable[int], frame: bytes) -> None:
+        """PUSH would block if its queue were full, or its peer refused. The frame is then lost."""
+        for member in members:
+            socket, token = self._outgoing[member]
+            try:  # noqa: SIM105 (suppress costs a microsecond in every round)
+                _send(socket, token + frame, _NOBLOCK)
+            except zmq.Again:
+                pass
 
     def note_miss(self, agent: int) -> None:
         """There is no other way to try."""
 
     def publish(self, topic: int, message: Message) -> None:
-        self._inlet.send(_prefix(topic) + wire.encode(message))
+        self._data_socket.send(_prefix(topic) + wire.encode(message))
 
     def reply(self, incarnation: str, message: Message) -> None:
         self._control.send_multipart([incarnation.encode(), wire.encode(message)])
 
     def connect(self, member: int, address: str) -> None:
         endpoint = self._endpoint(member, address)
-        self._outlets[member] = socket = self._secure.client(zmq.DEALER, member)
-        socket.routing_id = secrets.token_hex(16).encode()
+        socket = self._secure.client(zmq.PUSH, member)
+        self._outgoing[member] = socket, secrets.token_bytes(TOKEN_BYTES)
         socket.rcvhwm = 1  # nothing should come back
         self._dial(member, socket, endpoint)
 
-    def _dial(self, member: int, outlet: Socket, endpoint: str) -> None:
-        outlet.connect(endpoint)
+    def _dial(self, member: int, socket: Socket, endpoint: str) -> None:
+        socket.connect(endpoint)
 
     def subscribe(self, member: int, address: str, topic: int) -> None:
         endpoint = self._endpoint(member, address)
@@ -202,10 +213,10 @@ class Transport:
         return f"ipc://@pushsa-{self._config.keys.public[agent][:12].encode().hex()}-{port}"
 
     def disconnect(self) -> None:
-        for member in self._outlets.keys() - {COORDINATOR}:
-            outlet = self._outlets.pop(member)
-            outlet.disable_monitor()
-            outlet.close()
+        for member in self._outgoing.keys() - {COORDINATOR}:
+            socket, _ = self._outgoing.pop(member)
+            socket.disable_monitor()
+            socket.close()
         for socket in self._publishers:
             self._poller.unregister(socket)
             socket.close()
@@ -214,7 +225,7 @@ class Transport:
     def receive(self, timeout_s: float) -> Iterator[Received]:
         """The messages that are waiting on any socket, or that come first."""
         for socket, _ in self._poller.poll(math.ceil(max(timeout_s, 0) * 1000)):
-            self._ear.note_poll(socket is self._inlet)
+            self._shares.note_poll(socket is self._data_socket)
             if socket is self._secure.gate:
                 while socket.poll(0):
                     self._secure.answer_handshake()
@@ -231,15 +242,17 @@ class Transport:
                     yield received
 
     def _read(self, socket: Socket) -> Received | None:
+        if socket is self._data_socket:
+            frame = socket.recv(_NOBLOCK, copy=False)
+            return self._decode(sender_of(frame), frame.bytes[TOKEN_BYTES:])
         frames = socket.recv_multipart(_NOBLOCK, copy=False)
         frame = frames[-1]
         if socket in self._publishers:
             return self._decode(self._publishers[socket], frame.bytes[_TOPIC_BYTES:])
-        if socket is self._outlets.get(COORDINATOR):
+        if self._config.member != COORDINATOR:
             return self._decode(COORDINATOR, frame.bytes)
-        sender = int(frame.get("User-Id"))
-        received = self._decode(sender, frame.bytes)
-        if received is None and socket is self._control:
+        received = self._decode(sender_of(frame), frame.bytes)
+        if received is None:
             # Any answer shows the sender this side's protocol version.
             socket.send_multipart([frames[0], wire.encode(KeepAlive())])
         return received
