@@ -102,7 +102,7 @@ def test_a_death_with_no_restart_left_ends_the_run_and_keeps_results():
 def test_a_process_that_never_answers_ends_the_run():
     run = start("run", write(linear(3, rounds=10**7)), "cluster.timeout_s=2", "--out", "run")
     os.kill(await_round("run", 100)["oracle"], signal.SIGSTOP)
-    assert "No word from the oracle" in finish(run, 4).stderr
+    assert "No heartbeat from the oracle" in finish(run, 4).stderr
 
 
 @pytest.mark.parametrize("victim", ["command", "launcher", "both"])

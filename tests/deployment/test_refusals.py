@@ -115,11 +115,11 @@ def test_a_member_can_speak_for_no_other(live):
         socket.send(wire.encode(Heartbeat(as_agent_3, 1, True, 0, 0, (), None, False)))
         refusal = wire.decode(socket.recv()).outcome
     assert refusal.status == "refused"
-    assert "holds the key of agent 2, and claims another seat" in refusal.reason
+    assert "holds the key of agent 2, and claims to be another member" in refusal.reason
 
     # On the ring, agent 0 takes its shares from agent 3 alone.
     shares = [Share(1, round, np.full(2, 1e6).tobytes()) for round in range(2000)]
-    orders = [Start(9, 0, Snapshot({}, {}), 1, "127.0.0.1:1", "127.0.0.1:1"), Open("ticket", ())]
+    orders = [Start(9, 0, Snapshot({}, {}), 1, "127.0.0.1:1", "127.0.0.1:1"), Open("request", ())]
     visitor.deliver("agent 0", agent_2, [STOP, *map(wire.encode, [*orders, *shares])])
     for door in ("collector", "control"):
         visitor.deliver(door, agent_2, [STOP, *map(wire.encode, orders)])

@@ -37,7 +37,7 @@ def wait_for_frame(receiver):
     """Answer handshakes until a frame has come, and leave it unread."""
 
     def has_frame():
-        while receiver._secure.gate.poll(0):
+        while receiver._secure.zap_handler.poll(0):
             receiver._secure.answer_handshake()
         return receiver._data_socket.poll(20)
 

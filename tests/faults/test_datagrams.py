@@ -1,4 +1,4 @@
-"""The second way between neighbours, on real UDP sockets."""
+"""The UDP fallback between neighbours, on real sockets."""
 
 import random
 import select
@@ -14,7 +14,7 @@ from pushsa_agent.protocol.members import everyone
 from pushsa_agent.protocol.messages import Parcel, Receipt
 from pushsa_agent.protocol.ports import Timing
 from pushsa_agent.transport import addresses
-from pushsa_agent.transport.datagrams import COPIES_A_PLEA, Datagrams
+from pushsa_agent.transport.datagrams import COPIES_PER_REQUEST, Datagrams
 from pushsa_agent.transport.lossy_transport import STALLED_AFTER_MISSES, LossyTransport
 from pushsa_agent.transport.pieces import MAX_PIECES, PIECE_BYTES, Assembly, cut
 from pushsa_agent.transport.secure import Keys, new_keys
@@ -52,8 +52,8 @@ class Tap:
             received += end.receive()
         return received
 
-    def plead(self, receiver, sender):
-        receiver.plead(0)
+    def request_datagrams(self, receiver, sender):
+        receiver.request_datagrams(0)
         assert not self.deliver(self.taken(), sender)
 
 
@@ -63,20 +63,22 @@ def tap():
         yield Tap(stack)
 
 
-def test_copies_go_only_for_a_while_after_a_plea(tap):
+def test_copies_go_only_for_a_while_after_a_request(tap):
     sender, receiver = tap.agent(0), tap.agent(1)
-    sender.copy(1, PARCEL)
+    sender.send_copy(1, PARCEL)
     assert not tap.taken()
-    tap.plead(receiver, sender)
-    receipts = [Receipt(1, round, 0) for round in range(COPIES_A_PLEA + 5)]
+    tap.request_datagrams(receiver, sender)
+    receipts = [Receipt(1, round, 0) for round in range(COPIES_PER_REQUEST + 5)]
     for receipt in receipts:
-        sender.copy(1, receipt)
-    assert tap.deliver(tap.taken(), receiver) == [(0, each) for each in receipts[:COPIES_A_PLEA]]
+        sender.send_copy(1, receipt)
+    assert tap.deliver(tap.taken(), receiver) == [
+        (0, each) for each in receipts[:COPIES_PER_REQUEST]
+    ]
 
 
-def test_an_agent_pleads_when_tcp_is_silent_and_not_when_it_is_only_late(monkeypatch):
-    pleas, cluster = [], ClusterConfig(["0", "1"], "", Timing(), 2**20, 1, lossy=True)
-    monkeypatch.setattr(Datagrams, "plead", lambda _, agent: pleas.append(agent))
+def test_an_agent_requests_datagrams_when_tcp_is_silent_and_not_when_it_is_only_late(monkeypatch):
+    requests, cluster = [], ClusterConfig(["0", "1"], "", Timing(), 2**20, 1, lossy=True)
+    monkeypatch.setattr(Datagrams, "request_datagrams", lambda _, agent: requests.append(agent))
     with ExitStack() as stack:
         nobody = f"127.0.0.1:{stack.enter_context(addresses.reserved_port())}"
         configs = (ProcessConfig(agent, KEYS[agent], nobody) for agent in (0, 1))
@@ -90,27 +92,27 @@ def test_an_agent_pleads_when_tcp_is_silent_and_not_when_it_is_only_late(monkeyp
             assert wait_for(lambda: list(receiver.receive(0.1))) == [(0, PARCEL)]
             for _ in range(STALLED_AFTER_MISSES - 1):
                 receiver.note_miss(0)
-        assert not pleas
+        assert not requests
         receiver.note_miss(0)
-        assert pleas == [0]
+        assert requests == [0]
 
 
 def test_the_largest_parcel_goes_unfragmented_and_a_larger_one_not_at_all(tap):
     sender, receiver = tap.agent(0), tap.agent(1)
-    tap.plead(receiver, sender)
+    tap.request_datagrams(receiver, sender)
     largest = Parcel(2**40, 2**40, 2**40, random.Random(0).randbytes(MAX_PIECES * PIECE_BYTES))
-    sender.copy(1, largest)
+    sender.send_copy(1, largest)
     datagrams = tap.taken()
     assert max(map(len, datagrams)) + 28 <= 1280  # with the headers of IP and UDP
     assert tap.deliver(datagrams[::-1], receiver) == [(0, largest)]
-    sender.copy(1, largest._replace(values=largest.values + bytes(8)))
+    sender.send_copy(1, largest._replace(values=largest.values + bytes(8)))
     assert not tap.taken()
 
 
-def test_a_datagram_is_secret_and_of_use_only_unchanged_to_the_process_that_pleaded(tap):
+def test_a_datagram_is_secret_and_of_use_only_unchanged_to_the_process_that_asked(tap):
     sender, receiver = tap.agent(0), tap.agent(1)
-    tap.plead(receiver, sender)
-    sender.copy(1, PARCEL)
+    tap.request_datagrams(receiver, sender)
+    sender.send_copy(1, PARCEL)
     (datagram,) = tap.taken()
     assert PARCEL.values not in datagram
     cut_short = [datagram[:end] for end in range(len(datagram))]
@@ -122,16 +124,16 @@ def test_a_datagram_is_secret_and_of_use_only_unchanged_to_the_process_that_plea
     assert tap.deliver([datagram], receiver) == [(0, PARCEL)]
 
 
-@pytest.mark.parametrize("pleader", ["another run's agent", "the sender itself"])
-def test_only_the_neighbour_can_plead(tap, pleader):
+@pytest.mark.parametrize("requester", ["another run's agent", "the sender itself"])
+def test_only_the_neighbour_can_request_datagrams(tap, requester):
     sender = tap.agent(0)
-    if pleader == "the sender itself":
-        sender.plead(1)
+    if requester == "the sender itself":
+        sender.request_datagrams(1)
     else:
-        tap.agent(1, Keys(KEYS[1].public, new_keys([1])[1].secret)).plead(0)
-    (plea,) = tap.taken()
-    tap.deliver([(1).to_bytes(4) + plea[4:]], sender)
-    sender.copy(1, PARCEL)
+        tap.agent(1, Keys(KEYS[1].public, new_keys([1])[1].secret)).request_datagrams(0)
+    (request,) = tap.taken()
+    tap.deliver([(1).to_bytes(4) + request[4:]], sender)
+    sender.send_copy(1, PARCEL)
     assert not tap.taken()
 
 

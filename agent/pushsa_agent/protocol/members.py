@@ -1,4 +1,4 @@
-"""Who is who. Agents are numbered from zero, and the services below it."""
+"""Member numbers: agents count up from zero, and the three services are negative."""
 
 COORDINATOR = -1
 ORACLE = -2

@@ -1,4 +1,4 @@
-"""Everything that processes say to each other.
+"""The messages that processes exchange.
 
 The sender of a message is whoever holds the key of the connection that it came on. An *epoch* is
 one attempt to go on from the last checkpoint; messages of any other epoch are dropped.
@@ -46,7 +46,7 @@ class Snapshot(NamedTuple):
 
 
 class Heartbeat(NamedTuple):
-    """Says everything each time, so that a lost one or a new coordinator costs nothing."""
+    """Carries the whole status, so that a lost one or a new coordinator needs no repair."""
 
     identity: Identity
     epoch: int
@@ -61,7 +61,7 @@ class Heartbeat(NamedTuple):
 class Restored(NamedTuple):
     """The collector's answer to Open, one for each member."""
 
-    ticket: str
+    request_id: str
     epoch: int
     round: int
     member: int
@@ -79,7 +79,7 @@ class KeepAlive(NamedTuple):
 class Open(NamedTuple):
     """Asks the collector for a new epoch."""
 
-    ticket: str
+    request_id: str
     members: tuple[Identity, ...]
 
 
@@ -118,7 +118,7 @@ class Stop(NamedTuple):
 
 
 class Probe(NamedTuple):
-    """PUB drops what it sends before a subscription arrives, so a run starts once this is heard."""
+    """PUB drops what it sends before a subscription arrives, so a run waits until this comes."""
 
     epoch: int
 

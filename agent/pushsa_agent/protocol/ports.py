@@ -1,4 +1,4 @@
-"""What a role's logic needs of the world, and what the world needs of it.
+"""The interfaces between a role's logic and its I/O.
 
 The logic of agent, coordinator, oracle and collector touches no socket, clock or disk. Real
 processes give it ZeroMQ; the fault tests give it a simulation.
@@ -18,7 +18,7 @@ EVERYONE = -1
 class Timing(NamedTuple):
     heartbeat_s: float = 0.5
     liveness_s: float = 5.0  # silent for longer, a process may be replaced
-    timeout_s: float = 60.0  # how long survivors wait for it
+    timeout_s: float = 60.0  # how long the others wait for it
     join_timeout_s: float = 600.0
     shutdown_s: float = 8.0  # for a last checkpoint; Docker kills 10 s after its SIGTERM
 
@@ -28,7 +28,7 @@ class LinkError(Exception):
 
 
 class PeerChannel(Protocol):
-    """The part of the network that a round uses. All but `send` only makes it quicker."""
+    """The part of the network that a round uses. Only `send` is required; the rest is for speed."""
 
     def send(self, members: Iterable[int], message: Message) -> None: ...
 
@@ -41,7 +41,7 @@ class PeerChannel(Protocol):
         return None
 
     def note_miss(self, agent: int) -> None:
-        """This neighbour has missed a deadline, which may call for another way to it."""
+        """This neighbour has missed a deadline, so the transport may fall back to UDP."""
         return
 
 

@@ -84,7 +84,7 @@ def _fields_reader(annotations: list[Any], build: Callable[[Any], Any]) -> _Read
     readers, sequence = [_reader(each) for each in annotations], _exactly(tuple)
 
     def read(fields: Any) -> Any:
-        # Plain fields of the right types need no closer look.
+        # Plain fields of the right types need no further check.
         if type(fields) is tuple and [*map(type, fields)] == annotations:
             return build(fields)
         return build([each(field) for each, field in zip(readers, sequence(fields), strict=True)])

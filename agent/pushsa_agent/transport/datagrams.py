@@ -1,11 +1,11 @@
-"""A second way between neighbours on lossy links, for when TCP stalls.
+"""UDP between neighbours on lossy links, as a fallback for when TCP stalls.
 
 A lost acknowledgement looks like a long round trip to TCP, so at 30% loss its timer climbs to
-seconds, whatever its options. An agent that hears nothing therefore *pleads*, and for a while the
-neighbour copies its messages into UDP datagrams. ZeroMQ's own UDP is a draft, without CURVE.
+seconds, whatever its options. An agent that receives nothing therefore asks the neighbour to send
+its next messages as datagrams too. ZeroMQ's own UDP is a draft, without CURVE.
 
 A datagram is its sender's number, and a NaCl box between the two agents' CURVE keys. The box has
-that number again, so that it cannot be reflected, and the random token of the process that pleaded,
+that number again, so that it cannot be reflected, and the random token of the requesting process,
 so that it cannot be replayed to a later run.
 """
 
@@ -25,11 +25,11 @@ from pushsa_agent.protocol.messages import Message, Received
 from pushsa_agent.transport.pieces import PIECE_BYTES, Assembly, cut
 from pushsa_agent.transport.secure import Keys
 
-COPIES_A_PLEA = 64
+COPIES_PER_REQUEST = 64
 
 _SENDER_BYTES, _TOKEN_BYTES = 4, 16
 _HEAD = struct.Struct(f">I{_TOKEN_BYTES}sBB")  # sender, token, index and count of pieces
-_PLEA = 0  # as a count of pieces
+_REQUEST = 0  # in place of the count of pieces
 _MAX_BATCH = 256
 
 
@@ -38,7 +38,7 @@ class _Neighbour:
     address: tuple[str, int]
     box: Box
     token: bytes = b""
-    copies_owed: int = 0
+    copies_left: int = 0
     assembly: Assembly = field(default_factory=Assembly)
 
 
@@ -62,42 +62,42 @@ class Datagrams:
     def disconnect(self) -> None:
         self._neighbours.clear()
 
-    def plead(self, agent: int) -> None:
-        self._post(self._neighbours[agent], _HEAD.pack(self._agent, self._token, 0, _PLEA))
+    def request_datagrams(self, agent: int) -> None:
+        self._send(self._neighbours[agent], _HEAD.pack(self._agent, self._token, 0, _REQUEST))
 
-    def copy(self, member: int, message: Message) -> None:
-        """Send this message as datagrams too, if that member has pleaded of late."""
-        if (neighbour := self._neighbours.get(member)) and neighbour.copies_owed:
-            neighbour.copies_owed -= 1
+    def send_copy(self, member: int, message: Message) -> None:
+        """Send this message as datagrams too, if that member has recently asked for them."""
+        if (neighbour := self._neighbours.get(member)) and neighbour.copies_left:
+            neighbour.copies_left -= 1
             pieces = cut(message)
             for index, piece in enumerate(pieces):
                 head = _HEAD.pack(self._agent, neighbour.token, index, len(pieces))
-                self._post(neighbour, head + wire.encode(piece))
+                self._send(neighbour, head + wire.encode(piece))
 
-    def _post(self, neighbour: _Neighbour, text: bytes) -> None:
+    def _send(self, neighbour: _Neighbour, plaintext: bytes) -> None:
         with suppress(OSError):  # a full buffer or a firewall loses it, like any other
-            datagram = text[:_SENDER_BYTES] + neighbour.box.encrypt(text)
+            datagram = plaintext[:_SENDER_BYTES] + neighbour.box.encrypt(plaintext)
             self.socket.sendto(datagram, neighbour.address)
 
     def receive(self) -> Iterator[Received]:
         with suppress(BlockingIOError):
             for _ in range(_MAX_BATCH):
                 with suppress(CryptoError, struct.error):  # anyone can send to a UDP port
-                    if received := self._open(self.socket.recv(2 * PIECE_BYTES)):
+                    if received := self._decrypt(self.socket.recv(2 * PIECE_BYTES)):
                         yield received
 
-    def _open(self, datagram: bytes) -> Received | None:
+    def _decrypt(self, datagram: bytes) -> Received | None:
         sender = int.from_bytes(datagram[:_SENDER_BYTES])
         if not (neighbour := self._neighbours.get(sender)):
             return None
-        text = neighbour.box.decrypt(datagram[_SENDER_BYTES:])
-        sealed_by, token, index, count = _HEAD.unpack_from(text)
+        plaintext = neighbour.box.decrypt(datagram[_SENDER_BYTES:])
+        sealed_by, token, index, count = _HEAD.unpack_from(plaintext)
         if sealed_by != sender:
             return None
-        if count == _PLEA:
-            neighbour.token, neighbour.copies_owed = token, COPIES_A_PLEA
+        if count == _REQUEST:
+            neighbour.token, neighbour.copies_left = token, COPIES_PER_REQUEST
             return None
-        if token != self._token or not (piece := self._decode(sender, text[_HEAD.size :])):
+        if token != self._token or not (piece := self._decode(sender, plaintext[_HEAD.size :])):
             return None
         message = neighbour.assembly.add(index, count, piece[1])
         return None if message is None else (sender, message)

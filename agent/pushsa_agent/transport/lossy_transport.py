@@ -1,7 +1,7 @@
 """An agent's transport on lossy links, where a message is of use for a few milliseconds.
 
 Left alone, Linux waits 200 ms before it sends a lost packet again, doubles that each time, and
-queues stale messages meanwhile. So TCP is hurried, and datagrams stand in when it stalls.
+queues stale messages meanwhile. So TCP's timers are shortened, and UDP is used when it stalls.
 """
 
 import socket
@@ -34,14 +34,14 @@ class LossyTransport(Transport):
         self, cluster: ClusterConfig, config: ProcessConfig, incarnation: str, own_host: str
     ) -> None:
         self._datagrams = Datagrams(config.member, config.keys, self._decode)
-        self._dialled: list[Socket] = []  # the monitors of outlets
-        self._misses: Counter[int] = Counter()  # of each neighbour, since its last word over TCP
+        self._push_monitors: list[Socket] = []
+        self._misses: Counter[int] = Counter()  # by neighbour, since its last TCP message
         super().__init__(cluster, config, incarnation, own_host)
         self._poller.register(self._datagrams.socket.fileno(), zmq.POLLIN)
 
     def _listen(self, host: str, port: int) -> int:
         """On one port number for TCP and UDP, so that an agent has one address."""
-        self._watch(self._data_socket, zmq.EVENT_ACCEPTED, _hasten)
+        self._watch(self._data_socket, zmq.EVENT_ACCEPTED, _tune_tcp)
         for _ in range(1 if port else _PORT_TRIES):
             bound = super()._listen(host, port)
             with suppress(OSError):
@@ -50,25 +50,25 @@ class LossyTransport(Transport):
             self._data_socket.unbind(f"tcp://{host}:{bound}")
         raise cannot_listen(host, bound, "lossy links need this port for UDP too")
 
-    def _dial(self, member: int, push: Socket, endpoint: str) -> None:
+    def _connect_push(self, member: int, push: Socket, endpoint: str) -> None:
         if member >= 0:
-            # Drop what cannot be sent soon and, after a partition, dial again rather than wait.
+            # Drop what cannot be sent soon and, after a partition, reconnect rather than wait.
             push.sndhwm = _QUEUE_MESSAGES
             push.tcp_maxrt = push.connect_timeout = 3000
             push.handshake_ivl = 5000
-            self._dialled.append(self._watch(push, zmq.EVENT_CONNECTED, _hasten))
+            self._push_monitors.append(self._watch(push, zmq.EVENT_CONNECTED, _tune_tcp))
             self._datagrams.connect(member, addresses.split(endpoint))
-        super()._dial(member, push, endpoint)
+        super()._connect_push(member, push, endpoint)
 
     def send(self, members: Iterable[int], message: Message) -> None:
         for member in members:
             super().send([member], message)
-            self._datagrams.copy(member, message)
+            self._datagrams.send_copy(member, message)
 
     def note_miss(self, agent: int) -> None:
         self._misses[agent] += 1
         if self._misses[agent] >= STALLED_AFTER_MISSES:
-            self._datagrams.plead(agent)
+            self._datagrams.request_datagrams(agent)
 
     def _drain(self, source: Socket | int) -> Iterator[Received]:
         if isinstance(source, int):  # the poller gives back a plain socket's descriptor
@@ -81,16 +81,16 @@ class LossyTransport(Transport):
     def disconnect(self) -> None:
         super().disconnect()
         self._datagrams.disconnect()
-        while self._dialled:
-            self._unwatch(self._dialled.pop())
+        while self._push_monitors:
+            self._unwatch(self._push_monitors.pop())
 
     def close(self) -> None:
         self._datagrams.socket.close()
         super().close()
 
 
-def _hasten(event: int, descriptor: int) -> None:
-    """For a connection that ZeroMQ has just made. It has no such options of its own."""
+def _tune_tcp(event: int, descriptor: int) -> None:
+    """Set the options that ZeroMQ does not offer, on a connection that it has just made."""
     if sys.platform != "linux":
         return
     with suppress(OSError), socket.fromfd(descriptor, socket.AF_INET, socket.SOCK_STREAM) as tcp:

@@ -11,7 +11,7 @@ MAX_PIECES = 64  # a larger burst would overflow a socket's default buffer
 
 
 def cut(message: Message) -> list[Message]:
-    """Nothing, if the message is too large for datagrams."""
+    """The pieces, or none if the message is too large for datagrams."""
     if not isinstance(message, Parcel) or len(message.values) <= PIECE_BYTES:
         return [message]
     starts = range(0, len(message.values), PIECE_BYTES)

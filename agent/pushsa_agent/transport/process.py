@@ -24,7 +24,7 @@ _MAX_SLEEP_S = 0.5
 
 
 class AwakeClock:
-    """Skips long pauses of this process, after which it would take all others for dead."""
+    """Leaves out long pauses of this process, which would make all others seem to time out."""
 
     def __init__(self) -> None:
         self._last = self._origin = time.monotonic()
@@ -59,7 +59,7 @@ def serve(
         clock = AwakeClock().read
         role = new_role(Context(identity, cluster.agent_names, cluster.timing, transport, clock))
         log.info("Process %d is at %s.", os.getpid(), transport.address)
-        shaken_at = clock()
+        handshake_ok_at = clock()
         while role.outcome is None:
             delay = role.advance()
             for sender, message in transport.receive(
@@ -72,19 +72,18 @@ def serve(
             if is_orphaned() and role.outcome is None:
                 return Outcome("left", "The launcher is gone.")
             if not transport.handshakes_failed:
-                shaken_at = clock()
-            elif clock() - shaken_at > 2 * cluster.timing.liveness_s:
-                return Outcome("failed", _refused_handshakes(config))
+                handshake_ok_at = clock()
+            elif clock() - handshake_ok_at > 2 * cluster.timing.liveness_s:
+                return Outcome("failed", _describe_failed_handshakes(config))
         log.info("Ended: %s. %s", *role.outcome)
         return role.outcome
 
 
 def _transport_for(cluster: ClusterConfig, config: ProcessConfig) -> type[Transport]:
-    if not cluster.lossy or config.member < 0 or config.unix_sockets:  # those lose nothing
+    if not cluster.lossy or config.member < 0 or config.unix_sockets:  # Unix sockets never stall
         return Transport
-    from pushsa_agent.transport.lossy_transport import (
-        LossyTransport,  # no other process should load NaCl
-    )
+    # Imported here, so that no other process loads NaCl.
+    from pushsa_agent.transport.lossy_transport import LossyTransport
 
     return LossyTransport
 
@@ -92,20 +91,20 @@ def _transport_for(cluster: ClusterConfig, config: ProcessConfig) -> type[Transp
 def _find_route(config: ProcessConfig, timeout_s: float) -> str:
     """Wait for the coordinator's name to resolve, as a container's does only once it runs."""
     host, port = addresses.split(config.coordinator)
-    give_up_at, complain_at = time.monotonic() + timeout_s, time.monotonic() + 2
+    give_up_at, warn_at = time.monotonic() + timeout_s, time.monotonic() + 2
     while True:
         try:
             return addresses.own_host_towards(host, port)
         except LinkError as error:
             if time.monotonic() > give_up_at:
                 raise LinkError(f"No link to the coordinator at {host}:{port}: {error}") from None
-            if time.monotonic() > complain_at:
-                complain_at += 10
+            if time.monotonic() > warn_at:
+                warn_at += 10
                 log.warning("Waiting for the coordinator: %s", error)
             time.sleep(0.25)
 
 
-def _refused_handshakes(config: ProcessConfig) -> str:
+def _describe_failed_handshakes(config: ProcessConfig) -> str:
     return (
         f"Something listens at {config.coordinator}, but every handshake with it fails, so it is "
         "not the coordinator that these keys were made for. This process may be left from an "

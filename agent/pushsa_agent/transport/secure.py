@@ -34,7 +34,7 @@ def sender_of(frame: zmq.Frame) -> int:
 
 
 def reserve_descriptors(needed: int) -> None:
-    """Out of descriptors, ZeroMQ loses messages without a word, so ask for them first."""
+    """Raise the limit on open files, past which ZeroMQ silently loses messages."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if hard != resource.RLIM_INFINITY and hard < needed:
         raise LinkError(
@@ -55,19 +55,19 @@ class SecureSockets:
         self._max_frame_bytes = max_frame_bytes
         self._context: zmq.Context[Socket] = zmq.Context()
         self._context.set(zmq.MAX_SOCKETS, max_sockets)
-        self.gate = self._context.socket(zmq.REP)
-        self.gate.bind("inproc://zeromq.zap.01")
+        self.zap_handler = self._context.socket(zmq.REP)
+        self.zap_handler.bind("inproc://zeromq.zap.01")
 
     def server(self, kind: int) -> Socket:
         socket = self._socket(kind)
         socket.curve_server = True
         socket.zap_domain = b"pushsa"
-        socket.set(zmq.ZAP_ENFORCE_DOMAIN, 1)  # with no gate to ask, refuse rather than admit
+        socket.set(zmq.ZAP_ENFORCE_DOMAIN, 1)  # refuse everyone if no ZAP handler answers
         socket.set(zmq.BACKLOG, 4096)
         if kind == zmq.ROUTER:
-            socket.router_handover = True  # a client that reconnects keeps its name
+            socket.router_handover = True  # a client that reconnects keeps its routing id
         if kind == zmq.PULL:
-            # It never sends, so only probes can find and close a connection that its peer gave up.
+            # PULL never sends, so only keepalive finds a connection that its peer has dropped.
             socket.tcp_keepalive = 1
             socket.tcp_keepalive_idle = socket.tcp_keepalive_intvl = _KEEPALIVE_S
         return socket
@@ -87,14 +87,14 @@ class SecureSockets:
         return socket
 
     def answer_handshake(self) -> None:
-        version, request, _, address, _, mechanism, *credentials = self.gate.recv_multipart()
+        version, request, _, address, _, mechanism, *credentials = self.zap_handler.recv_multipart()
         key = z85.encode(credentials[0]).decode() if mechanism == b"CURVE" else ""
         if key in self._member_of:
-            verdict = [b"200", b"OK", str(self._member_of[key]).encode()]
+            reply = [b"200", b"OK", str(self._member_of[key]).encode()]
         else:
             log.warning("Refused a key from %s that is not of this run.", address.decode())
-            verdict = [b"400", b"unknown key", b""]
-        self.gate.send_multipart([version, request, *verdict, b""])
+            reply = [b"400", b"unknown key", b""]
+        self.zap_handler.send_multipart([version, request, *reply, b""])
 
     def close(self) -> None:
         self._context.destroy()

@@ -1,4 +1,4 @@
-"""The ZeroMQ side of a process: the `Messenger` that real roles talk through."""
+"""The ZeroMQ side of a process: the `Messenger` that roles use on real sockets."""
 
 import logging
 import math
@@ -38,7 +38,7 @@ _HANDSHAKES = (
     | zmq.EVENT_HANDSHAKE_FAILED_AUTH
 )
 _NOBLOCK = int(zmq.NOBLOCK)
-_send = zmq.backend.Socket.send  # without the options that cost more than the sending does
+_send = zmq.backend.Socket.send  # skips pyzmq's wrapper, which costs more than the send
 
 
 @dataclass(frozen=True)
@@ -86,10 +86,10 @@ class Transport:
         self._config = config
         self._secure = SecureSockets(config.keys, cluster.max_frame_bytes, needed)
         self._poller = zmq.Poller()
-        self._poller.register(self._secure.gate, zmq.POLLIN)
+        self._poller.register(self._secure.zap_handler, zmq.POLLIN)
         self._outgoing: dict[int, tuple[Socket, bytes]] = {}  # each with its token
         self._publishers: dict[Socket, int] = {}
-        self._complaints: set[tuple[int, type]] = set()
+        self._logged_errors: set[tuple[int, type]] = set()
         self._monitors: dict[Socket, Callable[[int, int], None]] = {}
         try:
             self.address = self._open(incarnation, own_host)
@@ -117,7 +117,7 @@ class Transport:
             _bind(self._control, host, port, config.listener_fd)
             port = config.schedule_port
         else:
-            self._control = self._dial_coordinator(incarnation)
+            self._control = self._connect_coordinator(incarnation)
         self._poller.register(self._control, zmq.POLLIN)
         port = self._listen(host, port or public_port)
         reachable = own_host if host == addresses.ANY_HOST else host
@@ -129,7 +129,7 @@ class Transport:
             self._data_socket.bind(self._unix_endpoint(self._config.member, port))
         return port
 
-    def _dial_coordinator(self, incarnation: str) -> Socket:
+    def _connect_coordinator(self, incarnation: str) -> Socket:
         control = self._secure.client(zmq.DEALER, COORDINATOR)
         control.routing_id = incarnation.encode()
         control.linger = 500  # ms, for the last heartbeat
@@ -139,11 +139,11 @@ class Transport:
         self._outgoing[COORDINATOR] = control, b""
         return control
 
-    def _watch(self, socket: Socket, events: int, note: Callable[[int, int], None]) -> Socket:
-        """Have `note` called with each of these events, and its value."""
-        # Its default name is reused with a descriptor, which may be before the old one is free.
+    def _watch(self, socket: Socket, events: int, on_event: Callable[[int, int], None]) -> Socket:
+        """Have `on_event` called with each of these events, and its value."""
+        # The default name comes from a descriptor, which may be reused while still bound.
         monitor = socket.get_monitor_socket(events, f"inproc://{secrets.token_hex(8)}")
-        self._monitors[monitor] = note
+        self._monitors[monitor] = on_event
         self._poller.register(monitor, zmq.POLLIN)
         return monitor
 
@@ -164,7 +164,7 @@ class Transport:
         self._send_frame(agents, head + values)
 
     def _send_frame(self, members: Iterable[int], frame: bytes) -> None:
-        """PUSH would block if its queue were full, or its peer refused. The frame is then lost."""
+        """Never blocks: a frame that cannot be queued is lost, like one on a broken connection."""
         for member in members:
             socket, token = self._outgoing[member]
             try:  # noqa: SIM105 (suppress costs a microsecond in every round)
@@ -173,7 +173,7 @@ class Transport:
                 pass
 
     def note_miss(self, agent: int) -> None:
-        """There is no other way to try."""
+        """Only LossyTransport has a fallback."""
 
     def publish(self, topic: int, message: Message) -> None:
         self._data_socket.send(_prefix(topic) + wire.encode(message))
@@ -186,9 +186,9 @@ class Transport:
         socket = self._secure.client(zmq.PUSH, member)
         self._outgoing[member] = socket, secrets.token_bytes(TOKEN_BYTES)
         socket.rcvhwm = 1  # nothing should come back
-        self._dial(member, socket, endpoint)
+        self._connect_push(member, socket, endpoint)
 
-    def _dial(self, member: int, socket: Socket, endpoint: str) -> None:
+    def _connect_push(self, member: int, socket: Socket, endpoint: str) -> None:
         socket.connect(endpoint)
 
     def subscribe(self, member: int, address: str, topic: int) -> None:
@@ -205,8 +205,8 @@ class Transport:
             host = addresses.resolve(host or addresses.split(self._config.coordinator)[0])
         except LinkError as error:
             raise LinkError(f"{self._label(member)} at {address}: {error}") from None
-        is_near = self._config.unix_sockets and member >= 0
-        return self._unix_endpoint(member, port) if is_near else f"tcp://{host}:{port}"
+        is_local = self._config.unix_sockets and member >= 0
+        return self._unix_endpoint(member, port) if is_local else f"tcp://{host}:{port}"
 
     def _unix_endpoint(self, agent: int, port: int) -> str:
         """In Linux's abstract namespace, where a killed process leaves no file behind."""
@@ -226,7 +226,7 @@ class Transport:
         """The messages that are waiting on any socket, or that come first."""
         for socket, _ in self._poller.poll(math.ceil(max(timeout_s, 0) * 1000)):
             self._shares.note_poll(socket is self._data_socket)
-            if socket is self._secure.gate:
+            if socket is self._secure.zap_handler:
                 while socket.poll(0):
                     self._secure.answer_handshake()
             elif socket in self._monitors:
@@ -263,8 +263,8 @@ class Transport:
         except wire.WireError as error:
             if sender == COORDINATOR and isinstance(error, wire.VersionError):
                 raise LinkError(f"The coordinator refused this process: {error}.") from None
-            if (sender, type(error)) not in self._complaints:
-                self._complaints.add((sender, type(error)))
+            if (sender, type(error)) not in self._logged_errors:
+                self._logged_errors.add((sender, type(error)))
                 log.warning("Refused a message from %s: %s.", self._label(sender), error)
             return None
 

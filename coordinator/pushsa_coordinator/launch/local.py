@@ -39,7 +39,7 @@ def reserve_for(cluster: ClusterConfig) -> None:
 
 def launch(jobs: Jobs, logs: Path, lock_fd: int, on_tick: Callable[[], None]) -> Outcome:
     """Run to the end, and leave no process behind. All of them hold `lock_fd` while they live."""
-    orders = pickled(sys.path, (jobs, logs))
+    pickled_jobs = pickled(sys.path, (jobs, logs))
     with ExitStack() as stack:
         signals = stack.enter_context(signals_noted())
         try:
@@ -49,15 +49,15 @@ def launch(jobs: Jobs, logs: Path, lock_fd: int, on_tick: Callable[[], None]) ->
         except OSError as error:
             return Outcome("failed", f"Cannot start the cluster: {error}.")
         try:
-            outcome = _follow(supervisor, orders, signals, on_tick)
+            outcome = _wait_for_outcome(supervisor, pickled_jobs, signals, on_tick)
         finally:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(supervisor.pid, signal.SIGKILL)
             supervisor.communicate()
         # The log is quoted, as a run that was given no folder keeps none.
         errors.seek(max(log_start, errors.seek(0, os.SEEK_END) - _QUOTED_LOG_BYTES))
-        last_words = errors.read().decode(errors="replace")
-    return outcome or Outcome("failed", f"The launcher died.\n{last_words}".rstrip())
+        log_tail = errors.read().decode(errors="replace")
+    return outcome or Outcome("failed", f"The launcher died.\n{log_tail}".rstrip())
 
 
 def _start_supervisor(errors: BinaryIO, lock_fd: int) -> subprocess.Popen[bytes]:
@@ -80,15 +80,15 @@ def _own_paths() -> str:
     return os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), *folders]))
 
 
-def _follow(
+def _wait_for_outcome(
     supervisor: subprocess.Popen[bytes],
-    orders: bytes,
+    pickled_jobs: bytes,
     signals: list[int],
     on_tick: Callable[[], None],
 ) -> Outcome | None:
     assert supervisor.stdin and supervisor.stdout
     with suppress(BrokenPipeError):
-        supervisor.stdin.write(orders)
+        supervisor.stdin.write(pickled_jobs)
         supervisor.stdin.flush()
     unread = b""
     while True:

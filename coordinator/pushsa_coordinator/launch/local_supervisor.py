@@ -1,7 +1,7 @@
 """The clean parent of a local cluster: forks every process, and restarts those that die.
 
-Orders come on standard input. After them, any byte there asks for a stop at a checkpoint, and so
-does its end, which means the caller was killed. Events go to standard output as lines of JSON.
+The pickled jobs come on standard input. After them, any byte there asks for a stop at a checkpoint,
+as does its end, which means the caller was killed. Events go to standard output as lines of JSON.
 """
 
 import encodings.idna  # noqa: F401 (else each child would load it, to resolve its address)
@@ -44,11 +44,11 @@ class LocalSupervisor:
         # Held here, the coordinator's port stays the same through its restarts.
         self._listener = socket.create_server(("127.0.0.1", 0), backlog=4096)
         self._listener.setblocking(False)
-        self._outcomes, self._outcome_box = socket.socketpair(type=socket.SOCK_DGRAM)
+        self._outcomes, self._outcome_sender = socket.socketpair(type=socket.SOCK_DGRAM)
         self._outcomes.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4 * _MAX_OUTCOME_BYTES)
-        self._outcome_box.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 * _MAX_OUTCOME_BYTES)
+        self._outcome_sender.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 * _MAX_OUTCOME_BYTES)
         self._members: dict[int, int] = {}  # by pid
-        self._restarts = Restarts(jobs.max_restarts, lambda notice: self._tell(notice=notice))
+        self._restarts = Restarts(jobs.max_restarts, lambda notice: self._emit(notice=notice))
 
     def run(self, signals: list[int]) -> None:
         gc.freeze()  # a collection would touch, and so copy, every page that the children share
@@ -59,8 +59,8 @@ class LocalSupervisor:
         except OSError as error:
             outcome = Outcome("failed", f"Cannot start another process: {error}.")
         finally:
-            self._clear()
-        self._tell(outcome=outcome)
+            self._stop_children()
+        self._emit(outcome=outcome)
 
     def _supervise(self, signals: list[int]) -> Outcome:
         watched = [self._outcomes.fileno(), 0]
@@ -83,7 +83,7 @@ class LocalSupervisor:
                 if give_up_at < float("inf"):
                     return INTERRUPTED
                 who = label(member, self._jobs.cluster.agent_names)
-                if failure := self._restarts.spend(member, f"Lost {who}: it {cause}"):
+                if failure := self._restarts.record(member, f"Lost {who}: it {cause}"):
                     return failure
                 self._fork(member)
         return INTERRUPTED
@@ -100,7 +100,7 @@ class LocalSupervisor:
             if only in (None, member):
                 os.kill(pid, number)
 
-    def _clear(self) -> None:
+    def _stop_children(self) -> None:
         self._outcomes.close()
         give_up_at = time.monotonic() + _EXIT_WAIT_S
         while self._members:
@@ -109,7 +109,7 @@ class LocalSupervisor:
             time.sleep(0.005)
             self._reap()
 
-    def _tell(self, **event: object) -> None:
+    def _emit(self, **event: object) -> None:
         with suppress(BrokenPipeError), open(self._events_fd, "w", closefd=False) as events:
             print(json.dumps(event), file=events)
 
@@ -118,9 +118,9 @@ class LocalSupervisor:
         if pid := os.fork():
             self._members[pid] = member
         else:
-            self._be(member, supervisor_pid)
+            self._run_child(member, supervisor_pid)
 
-    def _be(self, member: int, supervisor_pid: int) -> NoReturn:
+    def _run_child(self, member: int, supervisor_pid: int) -> NoReturn:
         try:
             outcome = self._serve(member, supervisor_pid)
         except Exception as error:
@@ -133,7 +133,7 @@ class LocalSupervisor:
         with suppress(OSError):
             if outcome.status != "left":
                 brief = outcome.status, outcome.reason[-_MAX_OUTCOME_BYTES // 16 :]
-                self._outcome_box.send(json.dumps(brief).encode(), socket.MSG_DONTWAIT)
+                self._outcome_sender.send(json.dumps(brief).encode(), socket.MSG_DONTWAIT)
         os._exit(0)
 
     def _serve(self, member: int, supervisor_pid: int) -> Outcome:

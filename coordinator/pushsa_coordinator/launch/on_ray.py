@@ -62,19 +62,19 @@ def launch(jobs: Jobs, logs: Path, on_tick: Callable[[], None]) -> Outcome:
         try:
             return supervisor.run(signals, on_tick)
         finally:
-            supervisor.dismiss()
+            supervisor.stop_actors()
 
 
-class Process:
+class MemberActor:
     """The actor. Its log goes back with its outcome, as its node may not see the run folder."""
 
     def pid(self) -> int:
         return os.getpid()
 
     def serve(
-        self, orders: bytes, cluster: ClusterConfig, config: ProcessConfig
+        self, pickled_role: bytes, cluster: ClusterConfig, config: ProcessConfig
     ) -> tuple[Outcome, str]:
-        lines, pickles = io.StringIO(), io.BytesIO(orders)
+        lines, pickles = io.StringIO(), io.BytesIO(pickled_role)
         style = "%(asctime)s %(levelname)s %(message)s"
         logging.basicConfig(level=logging.INFO, format=style, stream=lines, force=True)
         sys.path += pickle.load(pickles)  # for the user's modules, where nodes share the files
@@ -88,7 +88,7 @@ class RaySupervisor:
         self._keys = new_keys(everyone(len(jobs.cluster.agent_names)))
         self._address = coordinator
         self._restarts = Restarts(jobs.max_restarts, log.warning)
-        self._orders: dict[int, Any] = {}  # in Ray's object store; agents share theirs
+        self._pickled_roles: dict[int, Any] = {}  # in Ray's object store; agents share theirs
         self._actors: dict[int, Any] = {}
         self._running: dict[Any, int] = {}  # members, by the future of their outcome
         self._coordinator_pid: Any = None
@@ -113,7 +113,7 @@ class RaySupervisor:
                     return outcome
         return INTERRUPTED
 
-    def dismiss(self) -> None:
+    def stop_actors(self) -> None:
         """The collector gets a moment to close the folder, which the caller writes to next."""
         futures = list(self._running)
         for future in ray.wait(futures, num_returns=len(futures), timeout=_EXIT_WAIT_S)[0]:
@@ -125,19 +125,21 @@ class RaySupervisor:
 
     def _start(self, member: int) -> None:
         role = min(member, 0)
-        if role not in self._orders:
-            self._orders[role] = ray.put(pickled(sys.path, self._jobs.role(member)))
+        if role not in self._pickled_roles:
+            self._pickled_roles[role] = ray.put(pickled(sys.path, self._jobs.role(member)))
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         place = here if member in (COORDINATOR, COLLECTOR) else "SPREAD"
         # All must run at once, however few CPUs there are; asking for none would not spread them.
-        actor = ray.remote(num_cpus=0.001, scheduling_strategy=place)(Process).remote()
+        actor = ray.remote(num_cpus=0.001, scheduling_strategy=place)(MemberActor).remote()
         if member == COORDINATOR:
             self._coordinator_pid = actor.pid.remote()
         config = ProcessConfig(
             member, self._keys[member], self._address, restarts=self._restarts.used[member]
         )
         self._actors[member] = actor
-        self._running[actor.serve.remote(self._orders[role], self._jobs.cluster, config)] = member
+        self._running[actor.serve.remote(self._pickled_roles[role], self._jobs.cluster, config)] = (
+            member
+        )
 
     def _outcome(self, future: Any) -> Outcome | None:
         """None if the process died, or left a run that goes on."""
@@ -155,14 +157,14 @@ class RaySupervisor:
 
     def _restart(self, member: int) -> Outcome | None:
         who = label(member, self._jobs.cluster.agent_names)
-        if failure := self._restarts.spend(member, f"Lost {who}"):
+        if failure := self._restarts.record(member, f"Lost {who}"):
             return failure
         ray.kill(self._actors[member])
         self._start(member)
         return None
 
     def _interrupt(self) -> bool:
-        """Ask the coordinator to stop at a checkpoint, if it has got so far as to be asked."""
+        """Ask the coordinator to stop at a checkpoint, and say whether it was there to ask."""
         try:
             os.kill(ray.get(self._coordinator_pid, timeout=0.1), signal.SIGTERM)
         except (ray.exceptions.RayError, OSError):

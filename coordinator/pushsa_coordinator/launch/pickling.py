@@ -1,4 +1,4 @@
-"""Handing a plan to one's own child processes, with any functions from a notebook in it."""
+"""Pickling jobs for child processes, including functions defined in a notebook."""
 
 import io
 import marshal

@@ -11,16 +11,16 @@ def describe_exit(code: int) -> str:
 
 
 class Restarts:
-    def __init__(self, most: int, announce: Callable[[str], None]) -> None:
+    def __init__(self, limit: int, announce: Callable[[str], None]) -> None:
         self.used: Counter[int] = Counter()  # by member
-        self._most = most
+        self._limit = limit
         self._announce = announce
 
-    def spend(self, member: int, death: str) -> Outcome | None:
-        """Book a restart or, if none is left, return the end of the run."""
-        if self.used[member] >= self._most:
-            spent = f"cluster.restarts = {self._most} allows no more restarts"
-            return Outcome("failed", f"{death}, and {spent}.")
+    def record(self, member: int, cause: str) -> Outcome | None:
+        """Count a restart or, if none is left, return the run's outcome."""
+        if self.used[member] >= self._limit:
+            exhausted = f"cluster.restarts = {self._limit} allows no more restarts"
+            return Outcome("failed", f"{cause}, and {exhausted}.")
         self.used[member] += 1
-        self._announce(f"{death}. Restarting it from the last checkpoint.")
+        self._announce(f"{cause}. Restarting it from the last checkpoint.")
         return None

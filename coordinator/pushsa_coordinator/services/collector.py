@@ -22,7 +22,7 @@ FINISHED = Outcome("finished")
 
 
 class StoreError(Exception):
-    """A fault of the store that its message explains in full."""
+    """A failure of the store, shown to the user without a traceback."""
 
 
 class Collector(Member):
@@ -48,7 +48,7 @@ class Collector(Member):
                 self._positions[message.round] = message.state
             case Overview() if sender == COORDINATOR:
                 self._store.show(message)
-                return False  # no sign of progress
+                return False  # does not count as progress
             case _:
                 return False
         return True
@@ -62,7 +62,7 @@ class Collector(Member):
             return
         for member in (ORACLE, *self._agents):
             part = member, digests.get(member, ""), checkpoint.snapshot(member)
-            restored = Restored(request.ticket, self.epoch, self.round, *part)
+            restored = Restored(request.request_id, self.epoch, self.round, *part)
             self.context.network.send([COORDINATOR], restored)
         self.beat_soon()
 

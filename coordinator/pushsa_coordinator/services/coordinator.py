@@ -1,6 +1,6 @@
 """The coordinator: opens epochs, gives credit, and decides when a run is over.
 
-There is one way to recover. Whenever the cast changes, or everything stands still, the collector
+There is one way to recover. Whenever a process is replaced, or the run stalls, the collector
 is asked for a new epoch, every member is started from the last checkpoint, and publishing begins
 again once all are ready. The coordinator stores nothing, so its own restart is the same case.
 """
@@ -28,7 +28,7 @@ from pushsa_coordinator.services import diagnosis
 from pushsa_coordinator.services.pacing import CoordinatorJob, Pacer
 from pushsa_coordinator.services.probing import Prober
 from pushsa_coordinator.services.roster import Roster
-from pushsa_coordinator.services.setbacks import Setbacks
+from pushsa_coordinator.services.stalls import StallHistory
 
 log = logging.getLogger("pushsa")
 
@@ -39,7 +39,7 @@ INTERRUPTED = Outcome("interrupted", "Stopped by a signal.")
 class _Attempt:
     """One epoch, from the request for it onwards."""
 
-    ticket: str
+    request_id: str
     arrivals: int
     epoch: int = -1
     first_round: int = 0
@@ -57,37 +57,37 @@ class Coordinator:
         self._roster = Roster(context)
         self._attempt: _Attempt | None = None
         self._attempts = 0
-        self._watch_at = self._noticed_at = context.clock()
+        self._check_at = self._noticed_at = context.clock()
         self._shown = context.clock(), 0, 0.0  # time, round and rate of the last overview
-        self._setbacks = Setbacks(context.timing.timeout_s)
+        self._stalls = StallHistory(context.timing.timeout_s)
         self._interrupted_at = math.inf
         self._ending: Outcome | None = None
         self._ending_at = math.inf
 
     def receive(self, sender: int, message: Message) -> None:
-        if isinstance(message, Heartbeat) and self._roster.hear(sender, message):
-            self._follow(sender, message)
+        if isinstance(message, Heartbeat) and self._roster.accept_heartbeat(sender, message):
+            self._on_heartbeat(sender, message)
         elif isinstance(message, Restored) and sender == COLLECTOR and self._ending is None:
-            self._relay(message)
+            self._on_restored(message)
 
     def interrupt(self) -> None:
         if self._attempt and self._attempt.pacer and self._interrupted_at == math.inf:
             log.info("Stopping at a checkpoint.")
             self._interrupted_at = self._context.clock()
-            self._attempt.pacer.wind_down()
+            self._attempt.pacer.stop_at_checkpoint()
         else:
             self._end(INTERRUPTED)
 
     def advance(self) -> float:
         now, attempt = self._context.clock(), self._attempt
-        if now >= self._watch_at:
-            self._watch_at = now + self._context.timing.heartbeat_s
+        if now >= self._check_at:
+            self._check_at = now + self._context.timing.heartbeat_s
             if self._ending:
-                self._dismiss(self._ending)
+                self._stop_members(self._ending)
             else:
-                self._watch(now)
+                self._check_members(now)
             return 0.0
-        delay = self._watch_at - now
+        delay = self._check_at - now
         if self._ending or not self._roster.is_complete():
             return delay
         if attempt is None or attempt.arrivals != self._roster.arrivals:
@@ -98,7 +98,7 @@ class Coordinator:
             return min(delay, attempt.prober.probe(m for m in attempt.unready if m >= 0))
         return delay
 
-    def _tell(self, member: int, message: Message) -> None:
+    def _send(self, member: int, message: Message) -> None:
         self._context.network.reply(self._roster[member].identity.incarnation, message)
 
     def _open(self) -> None:
@@ -110,12 +110,15 @@ class Coordinator:
         self._attempt = _Attempt(f"{me.incarnation}/{self._attempts}", self._roster.arrivals)
         self._roster.progress_at = self._context.clock()
         members = (self._roster[member].identity for member in self._roster.expected)
-        self._tell(COLLECTOR, Open(self._attempt.ticket, (me, *members)))
+        self._send(COLLECTOR, Open(self._attempt.request_id, (me, *members)))
 
-    def _relay(self, restored: Restored) -> None:
+    def _on_restored(self, restored: Restored) -> None:
         """Start every member, once the whole checkpoint has come."""
         attempt, roster = self._attempt, self._roster
-        if not attempt or (attempt.ticket, attempt.arrivals) != (restored.ticket, roster.arrivals):
+        if not attempt or (attempt.request_id, attempt.arrivals) != (
+            restored.request_id,
+            roster.arrivals,
+        ):
             return
         if restored.data_digest != roster[restored.member].identity.data_digest:
             who = self._context.label(restored.member)
@@ -133,21 +136,21 @@ class Coordinator:
         services = port, roster[ORACLE].identity.address, roster[COLLECTOR].identity.address
         attempt.unready = set(attempt.restored)
         for member, part in attempt.restored.items():
-            self._tell(member, Start(part.epoch, part.round, part.snapshot, *services))
-        attempt.restored, attempt.ticket = {}, ""
+            self._send(member, Start(part.epoch, part.round, part.snapshot, *services))
+        attempt.restored, attempt.request_id = {}, ""
         attempt.prober = Prober(self._context, Probe(attempt.epoch))
 
-    def _follow(self, member: int, heartbeat: Heartbeat) -> None:
+    def _on_heartbeat(self, member: int, heartbeat: Heartbeat) -> None:
         attempt = self._attempt
         if self._ending:
             if heartbeat.leaving:
-                self._watch_at = min(self._watch_at, self._context.clock() + 0.02)
+                self._check_at = min(self._check_at, self._context.clock() + 0.02)
         elif heartbeat.outcome and (heartbeat.outcome.status != "finished" or member == COLLECTOR):
             self._end(heartbeat.outcome)
         elif not attempt or heartbeat.epoch != attempt.epoch or not heartbeat.ready:
             return
         elif attempt.pacer:
-            attempt.pacer.note(member, heartbeat.round)
+            attempt.pacer.note_progress(member, heartbeat.round)
             if (
                 member == COLLECTOR
                 and heartbeat.round == attempt.pacer.last_round < self._job.rounds
@@ -159,31 +162,28 @@ class Coordinator:
                 start = attempt.epoch, attempt.first_round
                 attempt.pacer = Pacer(self._context, self._job, self._roster, *start)
 
-    def _watch(self, now: float) -> None:
-        """Twice a second: show signs of life, and look for trouble."""
+    def _check_members(self, now: float) -> None:
+        """Once a heartbeat: send keep-alives, and look for missing members or a stall."""
         roster, timing = self._roster, self._context.timing
         for member in roster.present:
-            self._tell(member, KeepAlive())
+            self._send(member, KeepAlive())
         notice = ""
         if now - self._interrupted_at > timing.shutdown_s - 2 * timing.heartbeat_s:
             self._end(INTERRUPTED)
         elif missing := roster.missing():
-            notice = self._await(missing, now)
-        elif (
-            self._attempt
-            and roster.standstill_s() > timing.liveness_s / 2 * self._setbacks.patience
-        ):
+            notice = self._wait_for_missing(missing, now)
+        elif self._attempt and roster.stalled_s() > timing.liveness_s / 2 * self._stalls.backoff:
             notice = self._recover(self._attempt, now)
         if COLLECTOR in roster.present:
-            self._tell(COLLECTOR, self._overview(now, notice))
+            self._send(COLLECTOR, self._overview(now, notice))
 
-    def _await(self, missing: list[int], now: float) -> str:
+    def _wait_for_missing(self, missing: list[int], now: float) -> str:
         roster, timing = self._roster, self._context.timing
-        began = self._attempts or any(seated.latest.epoch for seated in roster.present.values())
+        began = self._attempts or any(presence.latest.epoch for presence in roster.present.values())
         waited_s = max(map(roster.silence_s, missing))
         who = diagnosis.names(self._context, missing)
         if waited_s > (timing.timeout_s if began else timing.join_timeout_s):
-            self._end(Outcome("failed", f"No word from {who} for {waited_s:.0f} s."))
+            self._end(Outcome("failed", f"No heartbeat from {who} for {waited_s:.0f} s."))
         notice = f"Waiting for {who}." if waited_s > 2 * timing.heartbeat_s else ""
         if notice and now >= self._noticed_at:
             self._noticed_at = now + timing.liveness_s
@@ -193,7 +193,7 @@ class Coordinator:
     def _recover(self, attempt: _Attempt, now: float) -> str:
         published = attempt.pacer.published if attempt.pacer else None
         link = diagnosis.broken_link(self._context, self._roster, attempt.epoch, published)
-        if self._setbacks.is_hopeless(link, self._slowest_round(), attempt.first_round > 0, now):
+        if self._stalls.should_give_up(link, self._slowest_round(), attempt.first_round > 0, now):
             self._end(Outcome("failed", link))
         else:
             log.warning("%s Going back to the last checkpoint.", link)
@@ -216,22 +216,22 @@ class Coordinator:
     def _end(self, outcome: Outcome) -> None:
         if self._ending is None:
             self._ending, self._ending_at = outcome, self._context.clock()
-            self._watch_at = -math.inf
+            self._check_at = -math.inf
 
-    def _dismiss(self, outcome: Outcome) -> None:
+    def _stop_members(self, outcome: Outcome) -> None:
         """Stop the collector last: it alone can tell a restarted coordinator the run is over."""
         roster, timing = self._roster, self._context.timing
         waited_s = self._context.clock() - self._ending_at
-        staying = [
+        running = [
             member
-            for member, seated in roster.present.items()
-            if not seated.latest.leaving and roster.silence_s(member) < timing.liveness_s
+            for member, presence in roster.present.items()
+            if not presence.latest.leaving and roster.silence_s(member) < timing.liveness_s
         ]
-        others = [member for member in staying if member != COLLECTOR]
-        # A new coordinator gives those that it has not yet heard a moment to show up.
+        others = [member for member in running if member != COLLECTOR]
+        # A new coordinator gives those that it has not heard from a moment to connect.
         if (others or not roster.is_complete()) and waited_s < 4 * timing.heartbeat_s:
-            staying = others
-        elif not staying or waited_s > timing.liveness_s:
+            running = others
+        elif not running or waited_s > timing.liveness_s:
             self.outcome = outcome
-        for member in staying:
-            self._tell(member, Stop(outcome))
+        for member in running:
+            self._send(member, Stop(outcome))

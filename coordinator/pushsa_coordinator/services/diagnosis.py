@@ -1,4 +1,4 @@
-"""Putting a wait into words, from what the heartbeats say."""
+"""Messages that say who waits for whom, and which link is broken, from the heartbeats."""
 
 from pushsa_agent.protocol.member import Context
 from pushsa_agent.protocol.members import COLLECTOR, COORDINATOR, ORACLE
@@ -16,7 +16,7 @@ def names(context: Context, members: list[int]) -> str:
 
 def waits(context: Context, roster: Roster) -> tuple[str, ...]:
     """Who waits for whom, among the agents furthest behind."""
-    beats = [seated.latest for member, seated in roster.present.items() if member >= 0]
+    beats = [presence.latest for member, presence in roster.present.items() if member >= 0]
     waiting = sorted((beat for beat in beats if beat.waiting_for), key=lambda beat: beat.round)
     return tuple(
         f"{context.label(beat.identity.member)} waits for "
@@ -26,8 +26,8 @@ def waits(context: Context, roster: Roster) -> tuple[str, ...]:
 
 
 def broken_link(context: Context, roster: Roster, epoch: int, published: int | None) -> str:
-    """Name the link that lost a message, once everything stands still."""
-    sender, receiver = _culprit(roster, epoch, published)
+    """Name the link that lost a message, once the run has stalled."""
+    sender, receiver = _blocked_link(roster, epoch, published)
     # Publishers and the coordinator listen; on any other link, the receiver does.
     listener = sender if sender in (COORDINATOR, ORACLE) and receiver != COLLECTOR else receiver
     if COORDINATOR in (sender, receiver):
@@ -36,15 +36,15 @@ def broken_link(context: Context, roster: Roster, epoch: int, published: int | N
         address = roster[listener].identity.address
     text = f"Nothing gets from {context.label(sender)} to {context.label(receiver)} at {address}."
     if addresses.is_loopback(addresses.split(address)[0]) and any(
-        not addresses.is_loopback(addresses.split(seated.latest.identity.address)[0])
-        for seated in roster.present.values()
+        not addresses.is_loopback(addresses.split(presence.latest.identity.address)[0])
+        for presence in roster.present.values()
     ):
         text += f" No other host can reach a loopback address: give {context.label(listener)}"
         text += " another with --advertise."
     return text
 
 
-def _culprit(roster: Roster, epoch: int, published: int | None) -> tuple[int, int]:
+def _blocked_link(roster: Roster, epoch: int, published: int | None) -> tuple[int, int]:
     beats = {member: roster[member] for member in (COLLECTOR, *roster.expected)}
     for member, beat in beats.items():
         if beat.epoch != epoch:

@@ -33,7 +33,7 @@ class Oracle(Member):
                 self._start(message)
             case Grant(self.epoch) if sender == COORDINATOR and message.first >= self.round:
                 self._grants[message.first] = message
-                self._prober = None  # credit comes only once every agent has heard a probe
+                self._prober = None  # credit comes only once every agent has received a probe
             case _:
                 return False
         return True

@@ -37,7 +37,7 @@ class CoordinatorJob:
 @dataclass
 class _Block:
     published_at: float
-    owed: dict[int, int]  # the round that each member has yet to reach
+    pending: dict[int, int]  # the round that each member has yet to reach
 
 
 class Pacer:
@@ -57,19 +57,19 @@ class Pacer:
         self._unfinished: deque[_Block] = deque()
         self._block_rounds = _FIRST_BLOCK_ROUNDS
         self._checkpoint_round, self._checkpoint_at = round, context.clock()
-        self._introduced: defaultdict[int, set[int]] = defaultdict(set)
+        self._known_peers: defaultdict[int, set[int]] = defaultdict(set)
 
-    def note(self, member: int, round: int) -> None:
+    def note_progress(self, member: int, round: int) -> None:
         for block in self._unfinished:
-            if round >= block.owed.get(member, round + 1):
-                del block.owed[member]
+            if round >= block.pending.get(member, round + 1):
+                del block.pending[member]
 
-    def wind_down(self) -> None:
-        """End with a checkpoint as soon as can be."""
+    def stop_at_checkpoint(self) -> None:
+        """End the run after one more round, with a checkpoint."""
         self.last_round = min(self.last_round, self.published + 1)
 
     def publish(self) -> None:
-        while self._unfinished and not self._unfinished[0].owed:
+        while self._unfinished and not self._unfinished[0].pending:
             took_s = self._context.clock() - self._unfinished.popleft().published_at
             factor = min(2.0, (self._lead_s / max(took_s, 1e-3)) ** (1 / BLOCKS_AHEAD))
             self._block_rounds = min(max(1, round(self._block_rounds * factor)), MAX_BLOCK_ROUNDS)
@@ -92,21 +92,21 @@ class Pacer:
         grant = Grant(self._epoch, first, end, job.schedule.save(end) if checkpoint else None)
         network.reply(self._roster[ORACLE].identity.incarnation, grant)
         for agent, own in enumerate(graphs.split(self._agents)):
-            addresses = self._introduce(agent, own)
+            addresses = self._new_addresses(agent, own)
             block = ScheduleBlock(self._epoch, first, steps, own, addresses, records, checkpoint)
             network.publish(agent, block)
 
-        owed = dict.fromkeys(range(self._agents), end)
+        pending = dict.fromkeys(range(self._agents), end)
         if checkpoint or records:
-            owed[COLLECTOR] = end if checkpoint else records[-1]
-        self._unfinished.append(_Block(now, owed))
+            pending[COLLECTOR] = end if checkpoint else records[-1]
+        self._unfinished.append(_Block(now, pending))
         self.published = end
 
-    def _introduce(self, agent: int, own: Graphs) -> tuple[tuple[int, str], ...]:
+    def _new_addresses(self, agent: int, own: Graphs) -> tuple[tuple[int, str], ...]:
         """The addresses that an agent needs for the first time."""
         peers = set(own.target.tolist())
         if self._job.two_way:
             peers.update(own.source.tolist())
-        new = sorted(peers - self._introduced[agent] - {agent})
-        self._introduced[agent].update(new)
+        new = sorted(peers - self._known_peers[agent] - {agent})
+        self._known_peers[agent].update(new)
         return tuple((peer, self._roster[peer].identity.address) for peer in new)

@@ -1,4 +1,4 @@
-"""Publishing a probe until the subscribers have heard it."""
+"""Publishing a probe until the subscribers have received it."""
 
 from collections.abc import Iterable
 
@@ -7,7 +7,7 @@ from pushsa_agent.protocol.messages import Probe
 
 
 class Prober:
-    """Probes often at first, for a quick start, and then ever less. Each wakes every agent."""
+    """Probes often at first, for a quick start, then less often: each wakes every agent."""
 
     def __init__(self, context: Context, probe: Probe) -> None:
         self._context = context

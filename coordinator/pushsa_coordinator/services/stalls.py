@@ -1,4 +1,4 @@
-"""Deciding when going back to a checkpoint has stopped being worth it."""
+"""Deciding when a run that keeps stalling should fail instead of going back to a checkpoint."""
 
 from dataclasses import dataclass
 
@@ -7,8 +7,8 @@ _TRIES_AT_START = 4
 
 
 @dataclass
-class Setbacks:
-    """The standstills since the run last got further than ever before."""
+class StallHistory:
+    """The stalls since the run last got further than ever before."""
 
     timeout_s: float
     furthest_round: int = -1
@@ -18,12 +18,12 @@ class Setbacks:
     repeats: int = 0
 
     @property
-    def patience(self) -> float:
+    def backoff(self) -> float:
         """A factor on the next wait. It grows, in case a link is only very slow."""
         return 1.5**self.count
 
-    def is_hopeless(self, link: str, round: int, has_checkpoint: bool, now: float) -> bool:
-        """Note a standstill."""
+    def should_give_up(self, link: str, round: int, has_checkpoint: bool, now: float) -> bool:
+        """Record a stall on this link, and say whether the run should fail."""
         if round > self.furthest_round:
             self.furthest_round, self.since, self.count, self.repeats = round, now, 0, 0
         is_repeat = (link, round) == (self.link, self.furthest_round)
