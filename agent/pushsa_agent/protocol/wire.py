@@ -5,7 +5,6 @@ raw bytes. The decoder is built from the annotations in `messages`, and accepts 
 """
 
 import struct
-import threading
 from collections.abc import Callable
 from functools import partial
 from types import UnionType
@@ -37,7 +36,8 @@ class VersionError(WireError):
 
 
 def encode(message: Message) -> bytes:
-    frame: bytes = _local.packer.pack((PROTOCOL_VERSION, _KIND_OF[type(message)], message))
+    fields = PROTOCOL_VERSION, _KIND_OF[type(message)], message
+    frame: bytes = msgpack.packb(fields, default=_pack_array)
     return frame
 
 
@@ -114,12 +114,6 @@ def _reader(annotation: Any) -> _Reader:
     return _array_reader(get_args(arguments[1])[0] if origin is np.ndarray else arguments[0])
 
 
-class _PerThread(threading.local):
-    def __init__(self) -> None:
-        self.packer = msgpack.Packer(default=_pack_array)
-
-
-_local = _PerThread()
 _extension = _exactly(msgpack.ExtType)
 _KIND_OF = {kind: number for number, kind in enumerate(get_args(Message))}
 _READERS = {number: _reader(kind) for kind, number in _KIND_OF.items()}
