@@ -157,18 +157,19 @@ class Transport:
         self.handshakes_failed = 0 if has_worked else self.handshakes_failed + 1
 
     def send(self, members: Iterable[int], message: Message) -> None:
-        self._send_frame(members, wire.encode(message))
+        """Never blocks: a frame that cannot be queued is lost, like one on a broken connection."""
+        frame = wire.encode(message)
+        for member in members:
+            socket, token = self._outgoing[member]
+            with suppress(zmq.Again):
+                _send(socket, token + frame, _NOBLOCK)
 
     def share(self, agents: Iterable[int], epoch: int, round: int, values: bytes) -> None:
         head = SHARE_HEAD.pack(SHARE_START, epoch, UINT64, round, BIN32, len(values))
-        self._send_frame(agents, head + values)
-
-    def _send_frame(self, members: Iterable[int], frame: bytes) -> None:
-        """Never blocks: a frame that cannot be queued is lost, like one on a broken connection."""
-        for member in members:
-            socket, token = self._outgoing[member]
+        for agent in agents:
+            socket, token = self._outgoing[agent]
             try:  # noqa: SIM105 (suppress costs a microsecond in every round)
-                _send(socket, token + frame, _NOBLOCK)
+                _send(socket, token + head + values, _NOBLOCK)
             except zmq.Again:
                 pass
 
