@@ -1,25 +1,31 @@
-"""The ZeroMQ side of a process: the `Messenger` that real roles talk through."""
+"""The ZeroMQ side of a process: the `Messenger` that roles use on real sockets."""
 
 import logging
 import math
 import secrets
 import socket as sockets
+import struct
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
 import zmq
 import zmq.backend
-from zmq.utils.monitor import recv_monitor_message
 
 from pushsa_agent.protocol import wire
 from pushsa_agent.protocol.members import COORDINATOR, ORACLE, label
-from pushsa_agent.protocol.messages import Message, Pulse, Received
+from pushsa_agent.protocol.messages import KeepAlive, Message, Received
 from pushsa_agent.protocol.ports import LinkError, Timing
 from pushsa_agent.protocol.wire import BIN32, SHARE_HEAD, SHARE_START, UINT64
 from pushsa_agent.transport import addresses
-from pushsa_agent.transport.ear import Ear
-from pushsa_agent.transport.secure import Keys, SecureSockets, Socket, reserve_descriptors
+from pushsa_agent.transport.secure import (
+    Keys,
+    SecureSockets,
+    Socket,
+    reserve_descriptors,
+    sender_of,
+)
+from pushsa_agent.transport.share_receiver import TOKEN_BYTES, ShareReceiver
 
 log = logging.getLogger("pushsa")
 
@@ -31,8 +37,9 @@ _HANDSHAKES = (
     | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
     | zmq.EVENT_HANDSHAKE_FAILED_AUTH
 )
+_EVENT = struct.Struct("=HI")  # and its value; the parser in pyzmq would load 3 MB of asyncio
 _NOBLOCK = int(zmq.NOBLOCK)
-_send = zmq.backend.Socket.send  # without the options that cost more than the sending does
+_send = zmq.backend.Socket.send  # skips pyzmq's wrapper, which costs more than the send
 
 
 @dataclass(frozen=True)
@@ -72,18 +79,18 @@ class ProcessConfig:
 
 class Transport:
     def __init__(
-        self, cluster: ClusterConfig, seat: ProcessConfig, incarnation: str, own_host: str
+        self, cluster: ClusterConfig, config: ProcessConfig, incarnation: str, own_host: str
     ) -> None:
-        reserve_descriptors(needed := cluster.descriptors(seat.member))
+        reserve_descriptors(needed := cluster.descriptors(config.member))
         self.handshakes_failed = 0  # with the coordinator, since the last that worked
         self._cluster = cluster
-        self._seat = seat
-        self._secure = SecureSockets(seat.keys, cluster.max_frame_bytes, needed)
+        self._config = config
+        self._secure = SecureSockets(config.keys, cluster.max_frame_bytes, needed)
         self._poller = zmq.Poller()
-        self._poller.register(self._secure.gate, zmq.POLLIN)
-        self._outlets: dict[int, Socket] = {}
+        self._poller.register(self._secure.zap_handler, zmq.POLLIN)
+        self._outgoing: dict[int, tuple[Socket, bytes]] = {}  # each with its token
         self._publishers: dict[Socket, int] = {}
-        self._complaints: set[tuple[int, type]] = set()
+        self._logged_errors: set[tuple[int, type]] = set()
         self._monitors: dict[Socket, Callable[[int, int], None]] = {}
         try:
             self.address = self._open(incarnation, own_host)
@@ -92,50 +99,52 @@ class Transport:
             raise
 
     def _open(self, incarnation: str, own_host: str) -> str:
-        seat = self._seat
-        host, port = addresses.split(seat.listen)
-        public_host, public_port = addresses.split(seat.advertise)
+        config = self._config
+        host, port = addresses.split(config.listen)
+        public_host, public_port = addresses.split(config.advertise)
         host = addresses.resolve(host or (addresses.ANY_HOST if public_host else own_host))
-        publishes = seat.member in (COORDINATOR, ORACLE)
-        self._inlet = self._secure.server(zmq.PUB if publishes else zmq.ROUTER)
-        self._ear = Ear(self._inlet, len(self._cluster.agent_names), self._decode)
-        self.try_receive = self._ear.try_receive
+        publishes = config.member in (COORDINATOR, ORACLE)
+        self._data_socket = self._secure.server(zmq.PUB if publishes else zmq.PULL)
+        self._shares = ShareReceiver(
+            self._data_socket, len(self._cluster.agent_names), self._decode
+        )
+        self.try_receive = self._shares.try_receive
         if not publishes:
-            self._poller.register(self._inlet, zmq.POLLIN)
+            self._poller.register(self._data_socket, zmq.POLLIN)
 
-        if seat.member == COORDINATOR:
+        if config.member == COORDINATOR:
             self._control = self._secure.server(zmq.ROUTER)
-            port = port or addresses.split(seat.coordinator)[1]
-            _bind(self._control, host, port, seat.listener_fd)
-            port = seat.schedule_port
+            port = port or addresses.split(config.coordinator)[1]
+            _bind(self._control, host, port, config.listener_fd)
+            port = config.schedule_port
         else:
-            self._control = self._dial_coordinator(incarnation)
+            self._control = self._connect_coordinator(incarnation)
         self._poller.register(self._control, zmq.POLLIN)
         port = self._listen(host, port or public_port)
         reachable = own_host if host == addresses.ANY_HOST else host
         return f"{public_host or reachable}:{public_port or port}"
 
     def _listen(self, host: str, port: int) -> int:
-        port = _bind(self._inlet, host, port)
-        if self._seat.unix_sockets and self._seat.member >= 0:
-            self._inlet.bind(self._unix_endpoint(self._seat.member, port))
+        port = _bind(self._data_socket, host, port)
+        if self._config.unix_sockets and self._config.member >= 0:
+            self._data_socket.bind(self._unix_endpoint(self._config.member, port))
         return port
 
-    def _dial_coordinator(self, incarnation: str) -> Socket:
+    def _connect_coordinator(self, incarnation: str) -> Socket:
         control = self._secure.client(zmq.DEALER, COORDINATOR)
         control.routing_id = incarnation.encode()
         control.linger = 500  # ms, for the last heartbeat
         self._watch(control, _HANDSHAKES, self._note_handshake)
         # By name, which ZeroMQ resolves anew each time: a restarted container may have moved.
-        control.connect("tcp://{}:{}".format(*addresses.split(self._seat.coordinator)))
-        self._outlets[COORDINATOR] = control
+        control.connect("tcp://{}:{}".format(*addresses.split(self._config.coordinator)))
+        self._outgoing[COORDINATOR] = control, b""
         return control
 
-    def _watch(self, socket: Socket, events: int, note: Callable[[int, int], None]) -> Socket:
-        """Have `note` called with each of these events, and its value."""
-        # Its default name is reused with a descriptor, which may be before the old one is free.
+    def _watch(self, socket: Socket, events: int, on_event: Callable[[int, int], None]) -> Socket:
+        """Have `on_event` called with each of these events, and its value."""
+        # The default name comes from a descriptor, which may be reused while still bound.
         monitor = socket.get_monitor_socket(events, f"inproc://{secrets.token_hex(8)}")
-        self._monitors[monitor] = note
+        self._monitors[monitor] = on_event
         self._poller.register(monitor, zmq.POLLIN)
         return monitor
 
@@ -149,36 +158,40 @@ class Transport:
         self.handshakes_failed = 0 if has_worked else self.handshakes_failed + 1
 
     def send(self, members: Iterable[int], message: Message) -> None:
+        """Never blocks: a frame that cannot be queued is lost, like one on a broken connection."""
         frame = wire.encode(message)
         for member in members:
-            try:  # noqa: SIM105 (suppress costs a microsecond in every round)
-                _send(self._outlets[member], frame, _NOBLOCK)
-            except zmq.Again:
-                pass  # a lost message like any other
+            socket, token = self._outgoing[member]
+            with suppress(zmq.Again):
+                _send(socket, token + frame, _NOBLOCK)
 
     def share(self, agents: Iterable[int], epoch: int, round: int, values: bytes) -> None:
-        frame = SHARE_HEAD.pack(SHARE_START, epoch, UINT64, round, BIN32, len(values)) + values
+        head = SHARE_HEAD.pack(SHARE_START, epoch, UINT64, round, BIN32, len(values))
         for agent in agents:
-            _send(self._outlets[agent], frame, _NOBLOCK)  # a reliable link's queue has no limit
+            socket, token = self._outgoing[agent]
+            try:  # noqa: SIM105 (suppress costs a microsecond in every round)
+                _send(socket, token + head + values, _NOBLOCK)
+            except zmq.Again:
+                pass
 
     def note_miss(self, agent: int) -> None:
-        """There is no other way to try."""
+        """Only LossyTransport has a fallback."""
 
     def publish(self, topic: int, message: Message) -> None:
-        self._inlet.send(_prefix(topic) + wire.encode(message))
+        self._data_socket.send(_prefix(topic) + wire.encode(message))
 
     def reply(self, incarnation: str, message: Message) -> None:
         self._control.send_multipart([incarnation.encode(), wire.encode(message)])
 
     def connect(self, member: int, address: str) -> None:
         endpoint = self._endpoint(member, address)
-        self._outlets[member] = socket = self._secure.client(zmq.DEALER, member)
-        socket.routing_id = secrets.token_hex(16).encode()
+        socket = self._secure.client(zmq.PUSH, member)
+        self._outgoing[member] = socket, secrets.token_bytes(TOKEN_BYTES)
         socket.rcvhwm = 1  # nothing should come back
-        self._dial(member, socket, endpoint)
+        self._connect_push(member, socket, endpoint)
 
-    def _dial(self, member: int, outlet: Socket, endpoint: str) -> None:
-        outlet.connect(endpoint)
+    def _connect_push(self, member: int, socket: Socket, endpoint: str) -> None:
+        socket.connect(endpoint)
 
     def subscribe(self, member: int, address: str, topic: int) -> None:
         endpoint = self._endpoint(member, address)
@@ -191,21 +204,21 @@ class Transport:
     def _endpoint(self, member: int, address: str) -> str:
         try:
             host, port = addresses.split(address)
-            host = addresses.resolve(host or addresses.split(self._seat.coordinator)[0])
+            host = addresses.resolve(host or addresses.split(self._config.coordinator)[0])
         except LinkError as error:
             raise LinkError(f"{self._label(member)} at {address}: {error}") from None
-        is_near = self._seat.unix_sockets and member >= 0
-        return self._unix_endpoint(member, port) if is_near else f"tcp://{host}:{port}"
+        is_local = self._config.unix_sockets and member >= 0
+        return self._unix_endpoint(member, port) if is_local else f"tcp://{host}:{port}"
 
     def _unix_endpoint(self, agent: int, port: int) -> str:
         """In Linux's abstract namespace, where a killed process leaves no file behind."""
-        return f"ipc://@pushsa-{self._seat.keys.public[agent][:12].encode().hex()}-{port}"
+        return f"ipc://@pushsa-{self._config.keys.public[agent][:12].encode().hex()}-{port}"
 
     def disconnect(self) -> None:
-        for member in self._outlets.keys() - {COORDINATOR}:
-            outlet = self._outlets.pop(member)
-            outlet.disable_monitor()
-            outlet.close()
+        for member in self._outgoing.keys() - {COORDINATOR}:
+            socket, _ = self._outgoing.pop(member)
+            socket.disable_monitor()
+            socket.close()
         for socket in self._publishers:
             self._poller.unregister(socket)
             socket.close()
@@ -214,13 +227,12 @@ class Transport:
     def receive(self, timeout_s: float) -> Iterator[Received]:
         """The messages that are waiting on any socket, or that come first."""
         for socket, _ in self._poller.poll(math.ceil(max(timeout_s, 0) * 1000)):
-            self._ear.note_poll(socket is self._inlet)
-            if socket is self._secure.gate:
+            self._shares.note_poll(socket is self._data_socket)
+            if socket is self._secure.zap_handler:
                 while socket.poll(0):
                     self._secure.answer_handshake()
             elif socket in self._monitors:
-                event = recv_monitor_message(socket)
-                self._monitors[socket](event["event"], event["value"])
+                self._monitors[socket](*_EVENT.unpack(socket.recv_multipart()[0]))
             else:
                 yield from self._drain(socket)
 
@@ -231,17 +243,19 @@ class Transport:
                     yield received
 
     def _read(self, socket: Socket) -> Received | None:
+        if socket is self._data_socket:
+            frame = socket.recv(_NOBLOCK, copy=False)
+            return self._decode(sender_of(frame), frame.bytes[TOKEN_BYTES:])
         frames = socket.recv_multipart(_NOBLOCK, copy=False)
         frame = frames[-1]
         if socket in self._publishers:
             return self._decode(self._publishers[socket], frame.bytes[_TOPIC_BYTES:])
-        if socket is self._outlets.get(COORDINATOR):
+        if self._config.member != COORDINATOR:
             return self._decode(COORDINATOR, frame.bytes)
-        sender = int(frame.get("User-Id"))
-        received = self._decode(sender, frame.bytes)
-        if received is None and socket is self._control:
+        received = self._decode(sender_of(frame), frame.bytes)
+        if received is None:
             # Any answer shows the sender this side's protocol version.
-            socket.send_multipart([frames[0], wire.encode(Pulse())])
+            socket.send_multipart([frames[0], wire.encode(KeepAlive())])
         return received
 
     def _decode(self, sender: int, frame: bytes) -> Received | None:
@@ -250,8 +264,8 @@ class Transport:
         except wire.WireError as error:
             if sender == COORDINATOR and isinstance(error, wire.VersionError):
                 raise LinkError(f"The coordinator refused this process: {error}.") from None
-            if (sender, type(error)) not in self._complaints:
-                self._complaints.add((sender, type(error)))
+            if (sender, type(error)) not in self._logged_errors:
+                self._logged_errors.add((sender, type(error)))
                 log.warning("Refused a message from %s: %s.", self._label(sender), error)
             return None
 

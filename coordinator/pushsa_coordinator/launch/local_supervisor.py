@@ -1,7 +1,7 @@
 """The clean parent of a local cluster: forks every process, and restarts those that die.
 
-Orders come on standard input. After them, any byte there asks for a stop at a checkpoint, and so
-does its end, which means the caller was killed. Events go to standard output as lines of JSON.
+The pickled jobs come on standard input. After them, any byte there asks for a stop at a checkpoint,
+as does its end, which means the caller was killed. Events go to standard output as lines of JSON.
 """
 
 import encodings.idna  # noqa: F401 (else each child would load it, to resolve its address)
@@ -26,7 +26,7 @@ from pushsa_agent.protocol.messages import Outcome
 from pushsa_agent.transport.process import serve, signals_noted
 from pushsa_agent.transport.secure import new_keys
 from pushsa_agent.transport.sockets import ProcessConfig
-from pushsa_coordinator.launch.cores import settle
+from pushsa_coordinator.launch.cores import pin_to_core
 from pushsa_coordinator.launch.jobs import Jobs
 from pushsa_coordinator.launch.restarts import Restarts, describe_exit
 from pushsa_coordinator.services.coordinator import INTERRUPTED
@@ -35,7 +35,7 @@ _MAX_OUTCOME_BYTES = 2**16
 _EXIT_WAIT_S = 1.0
 
 
-class Nursery:
+class LocalSupervisor:
     def __init__(self, jobs: Jobs, logs: Path, events_fd: int) -> None:
         self._jobs = jobs
         self._logs = logs
@@ -44,11 +44,11 @@ class Nursery:
         # Held here, the coordinator's port stays the same through its restarts.
         self._listener = socket.create_server(("127.0.0.1", 0), backlog=4096)
         self._listener.setblocking(False)
-        self._outcomes, self._outcome_box = socket.socketpair(type=socket.SOCK_DGRAM)
+        self._outcomes, self._outcome_sender = socket.socketpair(type=socket.SOCK_DGRAM)
         self._outcomes.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4 * _MAX_OUTCOME_BYTES)
-        self._outcome_box.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 * _MAX_OUTCOME_BYTES)
+        self._outcome_sender.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 * _MAX_OUTCOME_BYTES)
         self._members: dict[int, int] = {}  # by pid
-        self._restarts = Restarts(jobs.max_restarts, lambda notice: self._tell(notice=notice))
+        self._restarts = Restarts(jobs.max_restarts, lambda notice: self._emit(notice=notice))
 
     def run(self, signals: list[int]) -> None:
         gc.freeze()  # a collection would touch, and so copy, every page that the children share
@@ -59,8 +59,8 @@ class Nursery:
         except OSError as error:
             outcome = Outcome("failed", f"Cannot start another process: {error}.")
         finally:
-            self._clear()
-        self._tell(outcome=outcome)
+            self._stop_children()
+        self._emit(outcome=outcome)
 
     def _supervise(self, signals: list[int]) -> Outcome:
         watched = [self._outcomes.fileno(), 0]
@@ -73,7 +73,7 @@ class Nursery:
                 signals.clear()
                 self._signal(signal.SIGTERM, only=COORDINATOR)
                 give_up_at = min(
-                    give_up_at, time.monotonic() + self._jobs.cluster.timing.farewell_s
+                    give_up_at, time.monotonic() + self._jobs.cluster.timing.shutdown_s
                 )
             dead = self._reap()
             # A process sends its outcome before it exits, so this order misses none.
@@ -83,7 +83,7 @@ class Nursery:
                 if give_up_at < float("inf"):
                     return INTERRUPTED
                 who = label(member, self._jobs.cluster.agent_names)
-                if failure := self._restarts.spend(member, f"Lost {who}: it {cause}"):
+                if failure := self._restarts.record(member, f"Lost {who}: it {cause}"):
                     return failure
                 self._fork(member)
         return INTERRUPTED
@@ -100,7 +100,7 @@ class Nursery:
             if only in (None, member):
                 os.kill(pid, number)
 
-    def _clear(self) -> None:
+    def _stop_children(self) -> None:
         self._outcomes.close()
         give_up_at = time.monotonic() + _EXIT_WAIT_S
         while self._members:
@@ -109,20 +109,20 @@ class Nursery:
             time.sleep(0.005)
             self._reap()
 
-    def _tell(self, **event: object) -> None:
+    def _emit(self, **event: object) -> None:
         with suppress(BrokenPipeError), open(self._events_fd, "w", closefd=False) as events:
             print(json.dumps(event), file=events)
 
     def _fork(self, member: int) -> None:
-        nursery = os.getpid()
+        supervisor_pid = os.getpid()
         if pid := os.fork():
             self._members[pid] = member
         else:
-            self._be(member, nursery)
+            self._run_child(member, supervisor_pid)
 
-    def _be(self, member: int, nursery: int) -> NoReturn:
+    def _run_child(self, member: int, supervisor_pid: int) -> NoReturn:
         try:
-            outcome = self._serve(member, nursery)
+            outcome = self._serve(member, supervisor_pid)
         except Exception as error:
             who = label(member, self._jobs.cluster.agent_names)
             outcome = Outcome("failed", describe_error(who, error))
@@ -133,10 +133,10 @@ class Nursery:
         with suppress(OSError):
             if outcome.status != "left":
                 brief = outcome.status, outcome.reason[-_MAX_OUTCOME_BYTES // 16 :]
-                self._outcome_box.send(json.dumps(brief).encode(), socket.MSG_DONTWAIT)
+                self._outcome_sender.send(json.dumps(brief).encode(), socket.MSG_DONTWAIT)
         os._exit(0)
 
-    def _serve(self, member: int, nursery: int) -> Outcome:
+    def _serve(self, member: int, supervisor_pid: int) -> Outcome:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         os.close(self._events_fd)
         self._outcomes.close()
@@ -148,16 +148,16 @@ class Nursery:
             os.dup2(file.fileno(), 1)
             os.dup2(file.fileno(), 2)
         address = "{}:{}".format(*self._listener.getsockname())
-        seat = ProcessConfig(
+        config = ProcessConfig(
             member, self._keys[member], address, restarts=self._restarts.used[member]
         )
         if member >= 0 and sys.platform == "linux":
-            seat = replace(seat, unix_sockets=True)
-            settle(member, len(self._jobs.cluster.agent_names))
+            config = replace(config, unix_sockets=True)
+            pin_to_core(member, len(self._jobs.cluster.agent_names))
         if member == COORDINATOR:
-            seat = replace(seat, listener_fd=self._listener.fileno())
+            config = replace(config, listener_fd=self._listener.fileno())
         role, cluster = self._jobs.role(member), self._jobs.cluster
-        return serve(role, cluster, seat, abandoned=lambda: os.getppid() != nursery)
+        return serve(role, cluster, config, is_orphaned=lambda: os.getppid() != supervisor_pid)
 
 
 def main() -> None:
@@ -168,7 +168,7 @@ def main() -> None:
     with signals_noted() as signals:
         sys.path[:] = pickle.load(sys.stdin.buffer)
         jobs, logs = pickle.load(sys.stdin.buffer)
-        Nursery(jobs, logs, events_fd).run(signals)
+        LocalSupervisor(jobs, logs, events_fd).run(signals)
 
 
 if __name__ == "__main__":
