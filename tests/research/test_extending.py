@@ -31,7 +31,8 @@ pushsa.run("mean.toml", "simulator", out="simulator")
 pushsa.run("mean.toml", overrides={"rounds": 100}, out="processes")
 pushsa.resume("processes", overrides={"rounds": 300})
 with reserved_port() as port:
-    app(f"deploy mean.toml --to hosts --address 127.0.0.1:{port} --out d".split(), standalone_mode=False)
+    deploy = f"deploy mean.toml --to hosts --address 127.0.0.1:{port} --out d"
+    app(deploy.split(), standalone_mode=False)
     commands = [[file.stem.partition("-")[0], str(file)] for file in Path("d").glob("*.toml")]
     for words in commands:
         words += ["--out", "deployed"] * (words[0] == "collector")
