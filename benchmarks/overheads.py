@@ -10,9 +10,9 @@ from benchmarks.cluster import on_processes
 from benchmarks.timing import heading, medians, row
 from benchmarks.workload import Workload
 from pushsa.inputs import examples
-from pushsa.inputs.schema import ClusterConfig
+from pushsa.inputs.schema import ClusterKeys
 
-_CHECKPOINT_S = ClusterConfig().checkpoint_s
+_CHECKPOINT_S = ClusterKeys().checkpoint_s
 
 
 def checkpoints():

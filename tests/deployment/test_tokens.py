@@ -11,7 +11,7 @@ from pushsa_agent.protocol.ports import Timing
 from pushsa_agent.transport import addresses, share_receiver
 from pushsa_agent.transport.lossy_transport import LossyTransport
 from pushsa_agent.transport.secure import new_keys, sender_of
-from pushsa_agent.transport.share_receiver import TOKEN_BYTES
+from pushsa_agent.transport.share_receiver import GREETINGS, TOKEN_BYTES
 from pushsa_agent.transport.sockets import ClusterConfig, ProcessConfig, Transport
 from tests.support.commands import wait_for
 
@@ -45,9 +45,12 @@ def wait_for_frame(receiver):
 
 
 def read_in_a_round(receiver):
-    wait_for_frame(receiver)
-    receiver._shares.note_poll(has_message=True)
-    sender, *fields = receiver.try_receive()
+    heard = None
+    while heard is None:  # greetings come first
+        wait_for_frame(receiver)
+        receiver._shares.note_poll(has_message=True)
+        heard = receiver.try_receive()
+    sender, *fields = heard
     return sender, Share(*fields)
 
 
@@ -57,7 +60,10 @@ def read_by_polling(receiver):
 
 
 def use_token(sender, receiver, token):
-    sender._outgoing[receiver] = sender._outgoing[receiver][0], token
+    socket, _ = sender._outgoing[receiver]
+    sender._outgoing[receiver] = socket, token
+    for _ in range(GREETINGS):
+        socket.send(token)
 
 
 @pytest.mark.parametrize("read", [read_in_a_round, read_by_polling])
@@ -99,10 +105,10 @@ def test_many_tokens_from_one_member_neither_grow_the_table_nor_evict_another(st
         use_token(flooder, 2, number.to_bytes(TOKEN_BYTES))
         flooder.share([2], *SHARE)
         assert read_in_a_round(receiver) == (1, SHARE)
-    assert sorted(receiver._shares._senders.values()) == [0, 1]
+    assert sorted(receiver._shares._senders.values()) == [0, 1, 1]
 
 
-def test_a_restarted_receiver_learns_the_sender_from_any_frame(start):
+def test_a_restarted_receiver_learns_the_sender_when_it_polls(start):
     with addresses.reserved_port() as port:
         sender, receiver = start(0), start(1, f":{port}")
         sender.connect(1, receiver.address)
@@ -113,6 +119,8 @@ def test_a_restarted_receiver_learns_the_sender_from_any_frame(start):
             assert monitor.poll(30_000)
             sender._outgoing[1][0].disable_monitor()
         receiver = start(1, f":{port}")
+        sender.share([1], *SHARE)
+        assert read_by_polling(receiver) == (0, SHARE)
         sender.share([1], *SHARE)
         assert read_in_a_round(receiver) == (0, SHARE)
 

@@ -28,7 +28,8 @@ class Inbox(ABC):
     """What came in one round, the agent's own payload too, in the order of the senders."""
 
     @abstractmethod
-    def weighted_sum(self) -> Payload: ...
+    def weighted_sum(self) -> Payload:
+        """It lasts through the next round. Copy what must be kept for longer."""
 
     @abstractmethod
     def payloads(self) -> Payload:

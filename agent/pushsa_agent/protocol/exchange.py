@@ -88,20 +88,25 @@ class ReliableExchange(Exchange):
     def run(self, rounds: Rounds) -> Waiting:
         learner, packing, channel, inbox = self.learner, self.packing, self.channel, self._inbox
         for (senders, weights, receivers, _), sample, step in rounds:
-            round = self.round
-            inbox[round, self.agent] = own = packing.pack(learner.send(sample, step))
+            round, own = self.round, packing.pack(learner.send(sample, step))
             channel.share(receivers, self.epoch, round, own)
-            stacked = bytearray()
+            parts = []
             for sender in senders:  # in their order, so that no sum depends on who was quickest
-                while (values := inbox.pop((round, sender), None)) is None:
-                    if heard := channel.try_receive():
-                        self._keep(heard[0], heard[1], heard[2], heard[3])
-                    else:
+                values = own if sender == self.agent else inbox.pop((round, sender), None)
+                while values is None:
+                    if not (heard := channel.try_receive()):
                         yield (sender,)
-                if not is_sane(values):
-                    raise DivergenceError(round, sender, np.frombuffer(values))
-                stacked += values
-            learner.receive(packing.inbox(stacked, weights))
+                    elif heard[:3] == (sender, self.epoch, round) and len(heard[3]) == len(own):
+                        values = heard[3]  # the usual case, which skips the inbox for speed
+                        break
+                    else:
+                        self._keep(*heard)
+                    values = inbox.pop((round, sender), None)
+                parts.append(values)
+            if not is_sane(joined := b"".join(parts)):
+                place = [*map(is_sane, parts)].index(False)
+                raise DivergenceError(round, senders[place], np.frombuffer(parts[place]))
+            learner.receive(packing.inbox(joined, weights))
             self.round = round + 1
             if self.clock() > self.pause_at:
                 yield ()

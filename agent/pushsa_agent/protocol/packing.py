@@ -12,34 +12,36 @@ class Packing(Inbox):
     """Packs what an agent sends, and is its inbox. One serves all rounds, as making one is slow."""
 
     def __init__(self, blank: Payload) -> None:
-        *starts, self.size = accumulate((array.nbytes for array in blank.values()), initial=0)
-        self._fields = [
-            (name, array.shape, start)
-            for (name, array), start in zip(blank.items(), starts, strict=True)
-        ]
+        self._shapes = {name: array.shape for name, array in blank.items()}
+        *self._cuts, values = accumulate(array.size for array in blank.values())
+        self.size = 8 * values
+        self._sum, self._last_sum = ((flat, self._named(flat)) for flat in np.empty((2, values)))
+
+    def _named(self, flat: Floats) -> Payload:
+        """Views that split the last axis."""
+        parts = zip(self._shapes.items(), np.split(flat, self._cuts, axis=-1), strict=True)
+        return {name: part.reshape(*flat.shape[:-1], *shape) for (name, shape), part in parts}
 
     def pack(self, payload: Payload) -> bytes:
         packed = b""
-        for name, _, _ in self._fields:
+        for name in self._shapes:
             packed += payload[name].tobytes()
         return packed
 
-    def inbox(self, joined: bytes | bytearray, weights: Floats) -> Inbox:
+    def inbox(self, joined: bytes, weights: Floats) -> Inbox:
         """Of packed payloads, one after another."""
         self._rows = np.ndarray((len(weights), self.size // 8), float, joined)
         self._weights = weights
+        self._sum, self._last_sum = self._last_sum, self._sum
         return self
 
     def weighted_sum(self) -> Payload:
-        packed, payload = einsum("j,jn->n", self._weights, self._rows), {}
-        for name, shape, start in self._fields:
-            payload[name] = np.ndarray(shape, float, packed, start)
-        return payload
+        flat, named = self._sum
+        einsum("j,jn->n", self._weights, self._rows, out=flat)
+        return named
 
     def payloads(self) -> Payload:
-        columns = np.hsplit(self._rows, [start // 8 for _, _, start in self._fields[1:]])
-        fields = zip(self._fields, columns, strict=True)
-        return {name: part.reshape(len(part), *shape) for (name, shape, _), part in fields}
+        return self._named(self._rows.copy())
 
     def weights(self) -> Floats:
         return self._weights[:, None]

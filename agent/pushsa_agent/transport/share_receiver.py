@@ -3,9 +3,13 @@
 Asking ZeroMQ which key a frame came under costs more than receiving it. So every frame begins with
 its connection's random token, and the key is asked for once a token. CURVE hides a token from all
 but the two ends, and no two connections share one, so a member can use only its own.
+
+The quick way to receive loses the key. So a connection opens with its bare token, twice: the first
+may be read that way, and shows that the second must not be.
 """
 
 import time
+from collections import defaultdict
 from collections.abc import Callable
 
 import zmq
@@ -14,6 +18,8 @@ from pushsa_agent.protocol.wire import SHARE_HEAD, SHARE_START
 from pushsa_agent.transport.secure import Socket, sender_of
 
 TOKEN_BYTES = 16
+GREETINGS = 2
+_TOKENS_EACH = 2  # the frames of an old connection may mingle with those of a new one
 
 # Between these, one millisecond for each agent, as a round may take that long.
 _MIN_WAIT_MS, _MAX_WAIT_MS = 20, 200
@@ -29,7 +35,8 @@ class ShareReceiver:
         self._receive = pull.recv
         self._log_if_malformed = log_if_malformed
         self._senders: dict[bytes, int] = {}  # by token
-        self._tokens: dict[int, bytes] = {}  # by sender
+        self._tokens: defaultdict[int, list[bytes]] = defaultdict(list)  # by sender
+        self._unplaced = b""  # a token that came without its key
         self._poll_at = 0.0
 
     def note_poll(self, has_message: bool) -> None:
@@ -41,23 +48,29 @@ class ShareReceiver:
         if time.monotonic() > self._poll_at:
             return None
         try:
-            frame = self._receive(0, False)  # only an uncopied frame can be asked for its key
+            data = self.with_key(self._receive(0, False))[1] if self._unplaced else self._receive()
         except zmq.Again:
             self._poll_at = 0.0
             return None
-        data = frame.bytes
+        if (sender := self._senders.get(data[:TOKEN_BYTES])) is None:
+            self._unplaced = data[:TOKEN_BYTES]
+            return None
         if len(data) > _VALUES_AT:
             start, epoch, _, round, _, _ = SHARE_HEAD.unpack_from(data, TOKEN_BYTES)
             if start == SHARE_START:
-                if (sender := self._senders.get(data[:TOKEN_BYTES])) is None:
-                    sender = self._learn_token(frame)
                 return sender, epoch, round, data[_VALUES_AT:]
-        self._log_if_malformed(sender_of(frame), data[TOKEN_BYTES:])
+        if len(data) != TOKEN_BYTES:
+            self._log_if_malformed(sender, data[TOKEN_BYTES:])
         return None
 
-    def _learn_token(self, frame: zmq.Frame) -> int:
-        """Keep only each sender's latest, so that no member can make the table grow."""
-        sender, token = sender_of(frame), frame.bytes[:TOKEN_BYTES]
-        self._senders.pop(self._tokens.get(sender, b""), None)
-        self._senders[token], self._tokens[sender] = sender, token
-        return sender
+    def with_key(self, frame: zmq.Frame) -> tuple[int, bytes]:
+        """Its sender and its bytes."""
+        sender, data = sender_of(frame), frame.bytes
+        if (token := data[:TOKEN_BYTES]) not in (tokens := self._tokens[sender]):
+            tokens.append(token)
+            if len(tokens) > _TOKENS_EACH:
+                self._senders.pop(tokens.pop(0), None)
+        self._senders[token] = sender
+        if token == self._unplaced:
+            self._unplaced = b""
+        return sender, data

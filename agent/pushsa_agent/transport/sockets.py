@@ -25,7 +25,7 @@ from pushsa_agent.transport.secure import (
     reserve_descriptors,
     sender_of,
 )
-from pushsa_agent.transport.share_receiver import TOKEN_BYTES, ShareReceiver
+from pushsa_agent.transport.share_receiver import GREETINGS, TOKEN_BYTES, ShareReceiver
 
 log = logging.getLogger("pushsa")
 
@@ -186,9 +186,11 @@ class Transport:
     def connect(self, member: int, address: str) -> None:
         endpoint = self._endpoint(member, address)
         socket = self._secure.client(zmq.PUSH, member)
-        self._outgoing[member] = socket, secrets.token_bytes(TOKEN_BYTES)
+        self._outgoing[member] = socket, (token := secrets.token_bytes(TOKEN_BYTES))
         socket.rcvhwm = 1  # nothing should come back
         self._connect_push(member, socket, endpoint)
+        for _ in range(GREETINGS):
+            socket.send(token, _NOBLOCK)
 
     def _connect_push(self, member: int, socket: Socket, endpoint: str) -> None:
         socket.connect(endpoint)
@@ -244,8 +246,8 @@ class Transport:
 
     def _read(self, socket: Socket) -> Received | None:
         if socket is self._data_socket:
-            frame = socket.recv(_NOBLOCK, copy=False)
-            return self._decode(sender_of(frame), frame.bytes[TOKEN_BYTES:])
+            sender, data = self._shares.with_key(socket.recv(_NOBLOCK, copy=False))
+            return None if len(data) == TOKEN_BYTES else self._decode(sender, data[TOKEN_BYTES:])
         frames = socket.recv_multipart(_NOBLOCK, copy=False)
         frame = frames[-1]
         if socket in self._publishers:
