@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c r
 .PHONY: demo test test-thorough lint benchmark pins
 
 demo: .venv/.product
-	$(BIN)/pushsa run frozenlake
+	$(BIN)/pushsa run pushsum
 
 test: .venv/.dev
 	$(BIN)/pytest -q -n auto --dist worksteal

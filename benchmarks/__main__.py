@@ -13,13 +13,17 @@ SUITES = (
     "overheads",
     "efficiency",
     "robustness",
+    "online",
+    "distance",
 )
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of: {', '.join(SUITES)}")
-parser.add_argument("--data", type=Path, help="the folder of the public data sets, for efficiency")
+parser.add_argument("--data", type=Path, help="the folder of the public data sets")
 arguments = parser.parse_args()
 if unknown := {*arguments.suites} - {*SUITES}:
     parser.error(f"there is no suite {unknown.pop()}")
 for suite in arguments.suites or SUITES:
-    import_module(f"benchmarks.{suite}").main(*[arguments.data] * (suite == "efficiency"))
+    import_module(f"benchmarks.{suite}").main(
+        *[arguments.data] * (suite in ("efficiency", "online", "distance"))
+    )

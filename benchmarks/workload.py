@@ -87,6 +87,6 @@ class Workload:
     @cached_property
     def path(self):
         """The samples that pushsa draws, as (round, replica), for the others to follow."""
-        from pushsa.planning.plan import make_plan
+        from pushsa.planning.planner import make_plan
 
         return make_plan(self.experiment(), skip_checks=True).source().take(self.rounds)

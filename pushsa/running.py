@@ -16,15 +16,16 @@ from pushsa.inputs.loading import ExperimentLike, Overrides, load_experiment
 from pushsa.inputs.schema import Experiment
 from pushsa.planning.advice import after_divergence
 from pushsa.planning.cluster import ClusterPlan
-from pushsa.planning.plan import Plan, make_plan
+from pushsa.planning.plan import Plan
+from pushsa.planning.planner import make_plan
 from pushsa.reporting.result import Result, load
 from pushsa.storage import disk, integrity
 from pushsa.storage import folder as folders
 from pushsa.storage.cut_off import cut_off
 from pushsa.storage.progress import watching
 from pushsa.storage.saving import live_code
-from pushsa.storage.summary import read_summary
-from pushsa.storage.wording import choices, counted
+from pushsa.storage.summary import has_finished, read_summary
+from pushsa.storage.wording import choices, counted, is_fit
 from pushsa.storage.writer import RunWriter
 from pushsa_agent.errors import ClusterError, DivergedError, InputError, blaming, suggestion
 from pushsa_agent.protocol.member import ERROR_IN_CODE
@@ -36,6 +37,7 @@ log = logging.getLogger("pushsa")
 
 Backend = Literal["processes", "simulator", "ray"]
 _MAX_NOTES = 12
+_MAY_CHANGE = ("rounds", "stop", "cluster")
 
 
 def run(
@@ -60,7 +62,10 @@ def run(
         folder = folders.claim_folder(Path(out or scratch or ""), "")
         outcome = start(plan, folder, on, progress=progress, report=bool(out))
         raise_unless_finished(outcome, folder if out else None)
-        return replace(load(folder), folder=folder if out else None)
+        result = replace(load(folder), folder=folder if out else None)
+    if result.summary.get("settled") is False:
+        log.warning("The estimate is not known to have settled: %s.", result.summary["no_interval"])
+    return result
 
 
 def resume(
@@ -71,7 +76,7 @@ def resume(
     overrides: Overrides | None = None,
     progress: bool = False,
 ) -> Result:
-    """Go on from a run's last checkpoint. overrides={"rounds": …} extends it.
+    """Go on from a run's last checkpoint. An override of `rounds` or `stop` extends it.
 
     Give the `experiment` again if its functions or classes live in a notebook or a script.
     """
@@ -129,27 +134,31 @@ def resume_run(
     given: Experiment | None = None,
 ) -> Outcome:
     read_summary(folder)
-    if fixed := [key for key in overrides if key != "rounds" and not key.startswith("cluster.")]:
+    if fixed := [key for key in overrides if key.partition(".")[0] not in _MAY_CHANGE]:
         raise InputError(
-            f"`{fixed[0]}` cannot change within a run; only `rounds` and `cluster` keys can. "
+            f"`{fixed[0]}` cannot change within a run; only `rounds`, `stop` and `cluster` can. "
             f"For a new run: pushsa run {shlex.quote(str(folder))} {fixed[0]}=…"
         )
     with disk.locked(folder) as lock_fd:
         summary = read_summary(folder)
-        done = integrity.checked_round(folder, summary)
         experiment = load_experiment(folder / "experiment.toml", overrides)
+        folders.require_no_shorter(folder, experiment)
         folders.require_same_inputs(folder, experiment)
         if given:
             experiment = load_experiment(
                 folder / "experiment.toml", {**overrides, **live_code(given)}
             )
         on = on or (summary["on"] if summary["on"] in get_args(Backend) else "processes")
-        if experiment.rounds < done:
-            raise InputError(f"`rounds` cannot be less than the {done:,} already run.", folder)
-        if experiment.rounds == done and summary["status"] == "finished":
+        if has_finished(summary, folders.length_of(experiment)):
             if not integrity.has_sound_outputs(folder, summary):
                 _rewrite_outputs(make_plan(experiment, skip_checks=True), folder, summary["on"])
-            log.info("This run is finished already. To extend it, add rounds=%d.", 2 * done)
+            longer = experiment.length_for(2 * summary.get("samples", summary["rounds"])).replace(
+                " ", ""
+            )
+            log.info(
+                "This run is finished already.%s",
+                f" To extend it, add {longer}." * (not is_fit(summary)),
+            )
             return Outcome("finished")
         plan = prepare(experiment, on, skip_checks=True)
         folders.amend(plan, folder, on)
@@ -171,7 +180,7 @@ def _execute(
     for note in setup.notes[:_MAX_NOTES]:
         log.info("%s", note)
     log.info("%s on %s: %s.", counted(setup.agents, "agent"), on, choices(summary))
-    with watching(folder, writer.rounds, progress) as on_tick:
+    with watching(folder, progress) as on_tick:
         if on == "simulator":
             outcome = simulate(plan, writer, on_tick)
         elif on == "ray":
@@ -218,5 +227,7 @@ def raise_unless_finished(outcome: Outcome, folder: Path | None) -> None:
             raise DivergedError(outcome.reason)
         case "interrupted" | "left":
             raise KeyboardInterrupt(reason)
-        case "failed" | "refused":
+        case "refused":
+            raise InputError(outcome.reason)
+        case "failed":
             raise ClusterError(reason)

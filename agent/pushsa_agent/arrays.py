@@ -17,3 +17,7 @@ State = dict[str, NDArray[Any]]
 # einsum keeps BLAS out of a round: its rounding changes with the CPU and the batch size. On small
 # arrays, half of np.einsum's time goes on reaching this C function.
 einsum: Callable[..., Floats] = getattr(multiarray, "c_einsum", np.einsum)
+
+
+def add_to(sums: State, more: State) -> None:
+    sums |= {name: np.asarray(sums.get(name, 0) + array) for name, array in more.items()}

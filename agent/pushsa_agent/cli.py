@@ -17,8 +17,15 @@ ProcessArgument = Annotated[
     Path, typer.Argument(metavar="FILE", help="This process's file, from `pushsa deploy`.")
 ]
 DataOption = Annotated[
-    Path | None,
-    typer.Option(metavar="FILE", help="Its private rows, targets or rewards, which stay here."),
+    str | None,
+    typer.Option(
+        metavar="FILE",
+        help="Its private rows, targets or rewards, which stay here; - for standard input.",
+    ),
+]
+FollowOption = Annotated[bool, typer.Option("--follow", help="Keep reading the file as it grows.")]
+OutOption = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Keep the current answer in DIR/result.json.")
 ]
 CoordinatorOption = Annotated[
     str | None,
@@ -72,6 +79,8 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_mar
 def agent(
     file: ProcessArgument,
     data: DataOption = None,
+    follow: FollowOption = False,
+    out: OutOption = None,
     address: CoordinatorOption = None,
     listen: ListenOption = None,
     advertise: AdvertiseOption = None,
@@ -82,10 +91,13 @@ def agent(
     """
     from pushsa_agent.site.agent import serve_agent
     from pushsa_agent.site.node import Node, raise_unless_finished
+    from pushsa_agent.site.result import in_words
 
     log_to(logging.StreamHandler())
     node = Node.read(file, "agent", data, coordinator=address, listen=listen, advertise=advertise)
-    raise_unless_finished(serve_agent(node))
+    outcome, result = serve_agent(node, follow=follow, out=out)
+    raise_unless_finished(outcome)
+    print(in_words(result))
 
 
 def main() -> None:

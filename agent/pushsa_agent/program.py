@@ -7,20 +7,30 @@ import numpy as np
 
 from pushsa_agent.arrays import Floats, State
 from pushsa_agent.learning.drift import Terms, own
-from pushsa_agent.learning.learner import Averaging, Centring, Learning
+from pushsa_agent.learning.learner import Averaging, Centring, Learning, Online
+from pushsa_agent.learning.passes import FixedRows
 from pushsa_agent.learning.private import Private
 from pushsa_agent.learning.rules import rule_class
-from pushsa_agent.learning.tables import Tables
+from pushsa_agent.learning.sources import SiteDraws
+from pushsa_agent.learning.tables import RankOneTerms, Tables
 from pushsa_agent.learning.tails import TailCheck
 from pushsa_agent.learning.users_rule import UsersRule
 from pushsa_agent.protocol.agent import AgentJob
 from pushsa_agent.protocol.faults import Faults
+from pushsa_agent.protocol.fitting_agent import FitJob
 from pushsa_agent.users_code import Code
+
+
+class Fit(NamedTuple):
+    """An exact fit by whole passes, which needs no rule and no neighbour."""
+
+    most_readings: int | None  # of a feed
 
 
 class Program(NamedTuple):
     """For every agent or, after `only`, for one."""
 
+    names: list[str]  # of θ's entries
     rule: str | Code  # a built-in one, or what makes the user's
     terms: Terms
     gains: list[Floats]  # they multiply the drift in turn
@@ -34,6 +44,10 @@ class Program(NamedTuple):
     law: Floats  # how often each sample comes, where the agent needs to know; else empty
     private: Private | None  # what the terms lack until the site has read its data
     tail_check: TailCheck | None  # what the planner cannot check without that data
+    online: Online | None = None
+    fit: Fit | None = None
+    draws: SiteDraws | None = None  # for a site that samples its own rows
+    own_rows: int | None = None  # how many that has, once it has read them
 
     def only(self, agent: int) -> "Program":
         initial, scales = (
@@ -56,6 +70,8 @@ class Program(NamedTuple):
             self.averaging,
             centring,
             self._findings(),
+            self.online,
+            self.own_rows,
         )
 
     def _findings(self) -> State:
@@ -64,4 +80,15 @@ class Program(NamedTuple):
         return {"interval_rounds": np.array([self.tail_check.rounds_needed(self.terms, self.law)])}
 
     def job(self) -> AgentJob:
-        return AgentJob(self.learning(), self.own_samples, self.faults, self.deadline_s)
+        return AgentJob(self.learning(), self.own_samples, self.faults, self.deadline_s, self.draws)
+
+    def fit_job(self) -> FitJob:
+        terms, scales = self.terms, self.scales
+        assert isinstance(terms, RankOneTerms)
+
+        def rows_of(agent: int) -> FixedRows:
+            rows = terms.rows_of(agent)
+            has_rows = own(scales, range(agent, agent + 1))[0] > 0  # or else it has a stand-in
+            return FixedRows(rows if has_rows else rows._replace(here=rows.here[:0]))
+
+        return FitJob(rows_of)

@@ -87,7 +87,7 @@ class DefaultStep:
         """The t₀ at which the network holds agents whose own A would lead them away."""
         if (matrices := self._own_matrices) is None or not isinstance(self._model, DenseModel):
             return 0  # a site's own least squares is stable
-        delay = first = round_up(max(self.weight_delay(self.setup.experiment.rounds), 1))
+        delay = first = round_up(max(self.weight_delay(self.setup.rounds), 1))
         while runs_away(self.setup, matrices, 1 / delay):
             delay = round_up(2 * delay)
         return 0 if delay == first else 2 * delay

@@ -13,6 +13,7 @@ from pushsa_agent.arrays import Floats
 _WORK, _BOUNDING_WORK = 50_000_000, 100  # numbers handled: in all, and to bound one arc's weight
 _LAG_ROUNDS, _OWN_LAG_DELAYS = 500, 50
 _RELAXATIONS, _MAX_ROUNDS, _MAX_GROWTH = 20, 20_000, 10
+_NOISE_PATHS = 32
 _LOOKS = 17  # rounds at which the agents' spread is taken
 
 
@@ -84,3 +85,12 @@ def start_lags(
         left = (errors**2).mean(axis=(0, 1))
     lags = np.clip(left * (1 + rounds / (c * delay)) ** (2 * c), 1, 1e30)
     return dict(zip(speeds, lags.tolist(), strict=True))
+
+
+def noise_in_disagreement(setup: Setup) -> float:
+    """For how many rounds noise keeps the agents apart: Σ λ² / (1 − λ²) on a fixed graph."""
+    rng, shape = np.random.default_rng(0), (setup.agents, _NOISE_PATHS)
+    rounds = _affordable(setup, min(_MAX_ROUNDS, 200 + setup.agents**2), _NOISE_PATHS)
+    path = _errors(setup, np.zeros(shape), lambda *_: rng.normal(size=shape), rounds)
+    spreads = [errors.var(axis=0).mean() for errors in path]
+    return float(setup.agents * np.mean(spreads[rounds // 2 :]))

@@ -13,12 +13,13 @@ from pushsa_agent.learning.steps import Steps
 
 # The slowest direction must forget its past this many times over in the rounds averaged.
 _MIN_RELAXATIONS = 20
+_MIN_BATCHED_ROUNDS = 100
 _MAX_ROUNDING, _MAX_BIAS, _MAX_REPLAY_ERROR = 0.1, 0.5, 5.0  # standard errors
 
 
 def interval_caveat(setup: Setup, step: Step, gain: Floats | None, length: RunLength | None) -> str:
     """Why this run gets no interval; empty if it gets one."""
-    rounds, model = setup.experiment.rounds, setup.model
+    samples, model = setup.rounds * setup.batch, setup.model
     if not setup.algorithm.has_linear_limit:
         return "nothing is known of how this rule's error spreads"
     if step.estimator == "last":
@@ -33,17 +34,19 @@ def interval_caveat(setup: Setup, step: Step, gain: Floats | None, length: RunLe
         return "without a table of A(x), nothing shows that the run has settled"
     if model.chain.is_fixed and model.chain.period > 1:
         return "the samples come in a fixed order, so the error is not random"
-    if shortfall := length.for_interval(rounds):
+    if setup.rounds < _MIN_BATCHED_ROUNDS and setup.batch > 1:
+        return "the run has too few rounds to show its own spread"
+    if shortfall := length.for_interval(samples):
         advice = length.advice(shortfall)
         return f"{shortfall.reason}. To get one, {advice}" if advice else shortfall.reason
-    if not _settles(setup, step, gain, length.default.delay(rounds)):
+    if not _settles(setup, step, gain, max(1, length.default.delay(samples) // setup.batch)):
         return "this step settles too slowly"
     return "" if setup.is_private else _bias(setup, step, length)
 
 
 def _settles(setup: Setup, step: Step, gain: Floats | None, delay: int) -> bool:
     assert setup.equation
-    rounds, steps = setup.experiment.rounds, Steps(step.size, step.power, step.offset)
+    rounds, steps = setup.rounds, Steps(step.size, step.power, step.offset)
     grid = np.geomspace(rounds / 10, rounds, 50)
     distance = float(np.trapezoid(steps.at(grid), grid))
     if step.gain_kind == "newton":
@@ -54,20 +57,21 @@ def _settles(setup: Setup, step: Step, gain: Floats | None, delay: int) -> bool:
 
 
 def _bias(setup: Setup, step: Step, length: RunLength) -> str:
-    problem, equation, rounds = setup.problem, setup.equation, setup.experiment.rounds
+    problem, equation, rounds = setup.problem, setup.equation, setup.rounds
     assert isinstance(problem, FiniteProblem) and equation
     model, gain = equation.white_model, equation.white_gain
     assert model and gain is not None
     limit, first = gain @ equation.white_offset, burn_in(rounds)
-    error = np.sqrt(length.default.least_error(rounds - first))
+    error = np.sqrt(length.default.least_error((rounds - first) * setup.batch))
     if (equation.rounding * length.default.size > _MAX_ROUNDING * error).any():
         return (
             "the features are so nearly dependent that rounding outweighs the noise. To get one, "
             "subtract a typical value from each before you take any power of it"
         )
     if problem.replay is not None:
-        shares = np.bincount(problem.replay[first:rounds], minlength=len(model.chain.law))
-        drift = shares @ model.drifts(setup.influence, limit) / (rounds - first)
+        states = problem.replay[first * setup.batch : rounds * setup.batch]
+        shares = np.bincount(states, minlength=len(model.chain.law)) / len(states)
+        drift = shares @ model.drifts(setup.influence, limit)
         if (abs(equation.basis @ gain @ drift) > _MAX_REPLAY_ERROR * error).any():
             return "the replayed states do not come as often as `P` says"
     if model.has_private_matrix and step.estimator != "centred":

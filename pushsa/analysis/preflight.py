@@ -31,15 +31,16 @@ def disconnection(setup: Setup) -> str:
 
 def instability(setup: Setup) -> str:
     equation, step = setup.equation, setup.experiment.step
-    if equation is None:
-        return ""
+    is_regression = setup.problem.data == "rows"
+    if equation is None or (setup.method != "steps" and not is_regression):
+        return ""  # tuning copes with redundant features, and its gain with any other A
     if equation.solution is None:
         names = listing(setup.problem.names[entry] for entry in equation.dependent_entries())
-        if setup.experiment.problem.kind == "regression":
+        if is_regression:
             return (
                 f"A is singular, so not Hurwitz: the columns {names} repeat or depend on each "
-                "other, to within rounding, and least squares has no one answer. Drop columns "
-                "until none does."
+                "other, to within rounding. With collinear columns least squares has no one "
+                "answer. Drop columns until none does."
             )
         growth = -equation.margin()
         also = f", and has an eigenvalue with real part {growth:+.5g}" if growth > 1e-9 else ""
@@ -78,12 +79,13 @@ def resonance(setup: Setup) -> str:
 
 
 def too_few_rounds(length: RunLength) -> str:
-    rounds = length.default.setup.experiment.rounds
-    if not (shortfall := length.for_estimate(rounds)):
+    setup = length.default.setup
+    if not (samples := setup.experiment.samples) or not (shortfall := length.for_estimate(samples)):
         return ""
     advice = ", or ".join(filter(None, [length.advice(shortfall), "give a [step]"]))
+    noun = "rounds" if setup.method == "steps" else "samples"
     return (
-        f"{rounds:,} rounds are too few for the default step to get near θ*: {shortfall.reason}. "
+        f"{samples:,} {noun} are too few for the default step to get near θ*: {shortfall.reason}. "
         f"{advice[0].upper()}{advice[1:]}."
     )
 
@@ -91,6 +93,6 @@ def too_few_rounds(length: RunLength) -> str:
 def objections(setup: Setup) -> list[str]:
     """Every reason to refuse the run."""
     found = [text for check in (disconnection, instability, resonance) if (text := check(setup))]
-    if found or setup.experiment.step:
+    if found or setup.experiment.step or not setup.tunes_by_model:
         return found
     return [text] if (text := too_few_rounds(RunLength(DefaultStep(setup)))) else []

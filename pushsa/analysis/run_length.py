@@ -1,4 +1,7 @@
-"""Whether a run is long enough: for its estimate to be near θ*, and for an interval to hold."""
+"""Whether a run is long enough: for its estimate to be near θ*, and for an interval to hold.
+
+Its lengths are in samples, which are rounds where the batch is 1.
+"""
 
 from collections.abc import Callable
 from functools import cache, cached_property
@@ -17,6 +20,7 @@ from pushsa_agent.learning.tails import Tail
 
 _SETTLING = 16  # a run needs this many times t₀
 _MIN_INTERVAL_ROUNDS = 100
+_BLOCKS_NEED = 4  # times the samples, as each block must outlast the memory by itself
 _MAX_EXCESS, _SMALL_EXCESS = 3.0, 0.5  # in units of the least error
 # Errors this small, next to θ*, leave an estimate right, and an interval sound.
 _NEGLIGIBLE, _ROUNDING = 1e-4, 1e-11
@@ -39,12 +43,13 @@ class RunLength:
 
     def for_estimate(self, rounds: int) -> Shortfall | None:
         """Why so many rounds of the default step may end far from θ*, if they may."""
-        if found := self._unsettled(rounds):
+        is_stepped = self._setup.method == "steps"  # a tuned estimate does not depend on the start
+        if is_stepped and (found := self._unsettled(rounds)):
             return found
         if self._setup.is_private:
             return None
         negligible = self._negligible
-        if found := self._excess(rounds, _MAX_EXCESS, _NEGLIGIBLE):
+        if is_stepped and (found := self._excess(rounds, _MAX_EXCESS, _NEGLIGIBLE)):
             return found
         count, one_sample = rounds - burn_in(rounds), self._noise.sample_variance
         # A run that does as well as independent samples would, or as a whole pass, is not wrong.
@@ -71,6 +76,13 @@ class RunLength:
             rounds, Tail.spoils_interval, rounding
         )
 
+    def for_blocks(self) -> tuple[int, str]:
+        """The fewest samples for an interval from blocks, and why fewer give none."""
+        samples, reason = _MIN_INTERVAL_ROUNDS, ""
+        while samples < limits.ROUNDS and (shortfall := self.for_interval(samples)):
+            samples, reason = round_up(2 * samples), shortfall.reason
+        return _BLOCKS_NEED * samples, reason
+
     @cached_property
     def needed(self) -> int | None:
         """Rounds that are enough for both; None if no run can be that long."""
@@ -79,7 +91,9 @@ class RunLength:
             excess = self._excess(rounds, _SMALL_EXCESS, _NEGLIGIBLE / 100)
             return bool(excess or self.for_interval(rounds))
 
-        low = self._setup.experiment.rounds
+        if self._setup.method != "steps":
+            return samples if (samples := self.for_blocks()[0]) <= limits.ROUNDS else None
+        low = self._setup.rounds * self._setup.batch
         high = round_up(max(1.1 * low, _SETTLING * self.default.delay(low + 1)))
         while high <= limits.ROUNDS and is_short(high):
             low, high = high, round_up(3 * high)
@@ -149,7 +163,7 @@ class RunLength:
         return self._slow_chain("the chain is slow to forget where it has been")
 
     def _slow_chain(self, reason: str) -> Shortfall:
-        if self._chain.is_fixed and self._setup.experiment.problem.kind == "regression":
+        if self._chain.is_fixed and self._problem.data == "rows":
             return Shortfall("in their order, the rows have a trend", 'use order = "random"')
         return Shortfall(reason)
 
@@ -168,7 +182,9 @@ class RunLength:
     def advice(self, shortfall: Shortfall) -> str:
         """The cures, as clauses that can follow a colon."""
         needed, replay = self.needed, self._problem.replay
-        cures = [] if needed is None else [f"set rounds = {needed} or more"]
+        cures = (
+            [] if needed is None else [f"set {self._setup.experiment.length_for(needed)} or more"]
+        )
         if needed is not None and replay is not None and len(replay) < needed:
             cures[0] += ", with a `replay` that long"
         return ", or ".join([*cures, *filter(None, [shortfall.cure])])

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from pushsa.analysis.equation import Equation
+from pushsa.analysis.method import Method, choose_method
 from pushsa.inputs.code import load_code
 from pushsa.inputs.schema import Experiment
 from pushsa.networks.building import build_network, read_links
@@ -28,6 +29,7 @@ from pushsa_agent.users_code import Code, users_code
 @dataclass(frozen=True)
 class Setup:
     experiment: Experiment
+    method: Method
     rule: str | Code  # as an agent's program names it
     algorithm: Algorithm
     problem: Problem
@@ -45,8 +47,29 @@ class Setup:
             experiment, links, problem.agents, problem.agent_names, problem.has_numbered_data
         )
         initial, scales = _initial(experiment, problem), _scales(experiment, problem, algorithm)
-        communication = Communication.of(experiment, network, algorithm.stochastic)
-        return cls(experiment, rule, algorithm, problem, links, communication, initial, scales)
+        if (method := choose_method(experiment, problem)) == "fit":
+            communication = Communication.unused(network)
+        else:
+            communication = Communication.of(experiment, network, algorithm.stochastic)
+        return cls(
+            experiment, method, rule, algorithm, problem, links, communication, initial, scales
+        )
+
+    @property
+    def rounds(self) -> int:
+        """Of a run that decides its own length, a typical number."""
+        return self.communication.rounds
+
+    @property
+    def batch(self) -> int:
+        """Where it is constant."""
+        return self.experiment.batch or 1
+
+    @property
+    def tunes_by_model(self) -> bool:
+        if self.method == "fit" or self.experiment.tuning == "online" or self.model is None:
+            return False
+        return self.equation is not None and self.equation.white_gain is not None
 
     @property
     def rule_name(self) -> str:
@@ -141,8 +164,8 @@ def _problem(experiment: Experiment, agents: int | None) -> Problem:
     limits.require_at_most("agents", problem.agents, limits.AGENTS)
     limits.require_memory(
         f"{problem.agents:,} agents × {replicas:,} replicas × K = {size:,}",
-        12 * 8 * problem.agents * replicas * (size + 8),
-        "Use fewer replicas or agents.",
+        8 * problem.agents * replicas * (size + 8) * (8 + 4 * (experiment.batch or 1)),
+        f"Use fewer replicas or agents{', or a smaller batch' * bool(experiment.batch)}.",
     )
     return problem
 
@@ -160,6 +183,8 @@ def _scales(experiment: Experiment, problem: Problem, algorithm: Algorithm) -> F
     importance, agents = experiment.algorithm.importance, problem.agents
     if importance is None:
         return np.ones(agents) if problem.site_weights is None else agents * problem.site_weights
+    if problem.at_sites:
+        raise InputError("`sites` count by their rows. Leave `algorithm.importance` out.")
     if algorithm.stochastic == "row":
         raise InputError(
             "`algorithm.importance` is for Push-SA; under consensus the weights set each agent's "

@@ -9,7 +9,7 @@ from pushsa_agent.arrays import Floats
 def robust_standard_errors(setup: Setup) -> Floats | None:
     """White's HC0, for the target and the weights of rows that the agents' influence gives."""
     equation = setup.equation
-    if setup.experiment.problem.kind != "regression" or setup.limit is None:
+    if setup.problem.data != "rows" or setup.limit is None:
         return None
     assert equation and equation.white_model and equation.white_gain is not None
     model, gain = equation.white_model, equation.white_gain

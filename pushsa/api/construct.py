@@ -20,8 +20,8 @@ Keys = dict[str, Any]
 
 def experiment(
     problem: Keys | CustomProblem | Callable[[], CustomProblem],
-    network: Any,
-    rounds: int,
+    network: Any = None,
+    rounds: int | None = None,
     **keys: Any,
 ) -> Experiment:
     """Check and bundle an experiment.
@@ -42,14 +42,16 @@ def experiment(
         problem = {"kind": "python", "factory": problem}
     if "samples" in keys:
         problem = {**problem, "samples": keys.pop("samples")}
-    network = _network_keys(network)
+    network = {} if network is None else _network_keys(network)
     if "agents" in keys:
-        network["agents"] = keys.pop("agents")
+        network = {**(network or {"kind": "ring"}), "agents": keys.pop("agents")}
     if isinstance(keys.get("algorithm"), Rule):
         raise InputError("`algorithm` takes the rule's class itself: leave out the parentheses.")
     if isinstance(keys.get("algorithm"), str | type):
         keys["algorithm"] = {"name": keys["algorithm"]}
-    return load_experiment({"problem": problem, "network": network, "rounds": rounds, **keys})
+    return load_experiment(
+        {"problem": problem, "network": network or None, "rounds": rounds, **keys}
+    )
 
 
 def _network_keys(network: Any) -> Keys:
@@ -98,8 +100,13 @@ def td(
 def regression(
     data: Any, features: Sequence[str], targets: str | Sequence[str], **keys: Any
 ) -> Keys:
-    """One table with a target for each agent, or a list of tables and their one target."""
-    files, wanted = ("files", "target") if isinstance(data, list | tuple) else ("file", "targets")
+    """One table with a target for each agent; or a list of tables, and their one target.
+
+    With `sites=[names]`, the data is None.
+    """
+    files, wanted = (
+        ("files", "target") if isinstance(data, list | tuple | None) else ("file", "targets")
+    )
     return {"kind": "regression", files: data, "features": features, wanted: targets, **keys}
 
 

@@ -11,7 +11,9 @@ from pushsa_agent.cli import (
     AdvertiseOption,
     CoordinatorOption,
     DataOption,
+    FollowOption,
     ListenOption,
+    OutOption,
     ProcessArgument,
 )
 
@@ -123,14 +125,18 @@ def collector(
 def agent(
     file: ProcessArgument,
     data: DataOption = None,
+    follow: FollowOption = False,
+    out: OutOption = None,
     address: CoordinatorOption = None,
     listen: ListenOption = None,
     advertise: AdvertiseOption = None,
 ) -> None:
     """Run one agent of a deployment."""
     from pushsa.deployment.agents import run_agent
+    from pushsa_agent.site.result import in_words
 
-    run_agent(file, data=data, coordinator=address, listen=listen, advertise=advertise)
+    addresses = {"coordinator": address, "listen": listen, "advertise": advertise}
+    print(in_words(run_agent(file, None, data, follow=follow, out=out, **addresses)))
 
 
 @commands.command(epilog="Example: mpirun -n 11 pushsa rank cluster --out results")
@@ -142,7 +148,7 @@ def rank(
 ) -> None:
     """Run the process of a deployment that this MPI or Slurm rank stands for.
 
-    Ranks 0, 1 and 2 are the coordinator, the oracle and the collector. The agents follow.
+    The coordinator, the oracle if there is one, and the collector come first. The agents follow.
     """
     from pushsa.deployment.agents import replan
     from pushsa.deployment.ranks import member_of_rank
@@ -156,7 +162,7 @@ def rank(
         _collect(node, out, as_json)
         return
     if member >= 0:
-        outcome = serve_agent(node, replan=replan)
+        outcome = serve_agent(node, replan=replan)[0]
     else:
         from pushsa.deployment.serving import serve_coordinator, serve_oracle
 

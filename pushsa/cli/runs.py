@@ -60,7 +60,7 @@ def resume(
     on: Annotated[Backend | None, typer.Option(help=_ON_HELP, show_default="as before")] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Go on from a run's last checkpoint, or extend it with rounds=N."""
+    """Go on from a run's last checkpoint, or extend it with rounds=N or stop.samples=N."""
     from pushsa import running
     from pushsa.cli.printing import print_run
     from pushsa.inputs.loading import parse_overrides

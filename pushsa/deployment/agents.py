@@ -1,9 +1,12 @@
 """An agent of a deployment, from the full package. It loads the planner only if it has to."""
 
+from pathlib import Path
+
 from pushsa_agent.learning.stream import Reward
 from pushsa_agent.site.agent import serve_agent
 from pushsa_agent.site.node import FilePath, Node, raise_unless_finished
 from pushsa_agent.site.program_file import Briefing
+from pushsa_agent.site.result import Result
 
 
 def run_agent(
@@ -11,17 +14,25 @@ def run_agent(
     reward: Reward | None = None,
     data: FilePath | None = None,
     *,
+    follow: bool = False,
+    out: FilePath | None = None,
     coordinator: str | None = None,
     listen: str | None = None,
     advertise: str | None = None,
-) -> None:
+) -> Result:
     """Be the agent that `file`, from `pushsa deploy`, describes, until the run ends.
 
     For a stream, `reward(agent, transition)` gives this agent's private reward; for a problem with
-    private rows, targets or rewards, the file `data` does. Raises as `pushsa.run` does.
+    private rows, targets or rewards, the file `data` does. With `follow` that file may grow, and
+    "-" is standard input. Returns what `out`/result.json holds. Raises as `pushsa.run` does.
     """
     addresses = {"coordinator": coordinator, "listen": listen, "advertise": advertise}
-    raise_unless_finished(serve_agent(Node.read(file, "agent", data, **addresses), reward, replan))
+    node = Node.read(file, "agent", data, **addresses)
+    outcome, result = serve_agent(
+        node, reward, replan, follow=follow, out=Path(out) if out else None
+    )
+    raise_unless_finished(outcome)
+    return result
 
 
 def replan(node: Node) -> Briefing:

@@ -10,7 +10,6 @@ from pushsa.planning.plan import Plan
 from pushsa.running import conclude
 from pushsa.storage import disk
 from pushsa.storage import folder as folders
-from pushsa.storage.integrity import checked_round
 from pushsa.storage.progress import watching
 from pushsa.storage.saving import save_experiment
 from pushsa.storage.summary import read_summary
@@ -47,9 +46,11 @@ def _serve(node: Node, folder: Path) -> Outcome:
         if writer.is_finished():
             log.info("This run is finished already. Telling any process that waits for it.")
             cluster = _impatient(cluster)
-        with watching(folder, writer.rounds, show=True) as on_tick:
+        with watching(folder, show=True) as on_tick:
             try:
-                outcome = node.serve(cluster, partial(Collector, store=writer), on_tick)
+                outcome = node.serve(
+                    cluster, partial(Collector, store=writer, tuner=plan.tuner()), on_tick
+                )
             except ClusterError as error:
                 outcome = Outcome("failed", str(error))
         return conclude(plan, writer, outcome, report=True)
@@ -70,9 +71,7 @@ def _open_folder(plan: Plan, manifest: Manifest, folder: Path) -> None:
 def _require_same_run(plan: Plan, manifest: Manifest, folder: Path) -> None:
     experiment = plan.experiment
     folders.require_same_inputs(folder, experiment)
-    done = checked_round(folder, read_summary(folder))
-    if experiment.rounds < done:
-        raise InputError(f"`rounds` cannot be less than the {done:,} already run.", folder)
+    folders.require_no_shorter(folder, experiment)
     digests = read_summary(folder)["private_data"]
     if not all(digest.startswith(manifest.keys[int(agent)]) for agent, digest in digests.items()):
         raise InputError(

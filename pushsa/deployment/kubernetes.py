@@ -60,7 +60,7 @@ def _objects(placement: Placement, public: dict[str, Path], folder: Path) -> Ite
         yield _object(placement, "v1", "ConfigMap", PUBLIC, binaryData=content)
     claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "2Gi"}}}
     yield _object(placement, "v1", "PersistentVolumeClaim", "results", spec=claim)
-    for member in SERVICES:
+    for member in filter(SERVICES.__contains__, placement.members):
         yield _object(placement, "v1", "Service", slug(member), spec=_service(placement, member))
     paths = {key: file.relative_to(folder / PUBLIC).as_posix() for key, file in public.items()}
     for member in placement.members:

@@ -4,7 +4,6 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from pushsa_agent.protocol.members import everyone
 from pushsa_agent.transport import addresses
 
 DEFAULT_PORT = 7470
@@ -18,7 +17,7 @@ DATA_MOUNT = "/srv/data"
 @dataclass(frozen=True)
 class Placement:
     name: str  # safe as a host name, a job name and a shell word
-    agents: int
+    members: list[int]
     address: str  # of the coordinator
     first_port: int | None
     data: dict[int, Path]  # each agent's private file
@@ -26,15 +25,15 @@ class Placement:
     restarts: int
 
     @property
-    def members(self) -> list[int]:
-        return everyone(self.agents)
+    def agents(self) -> int:
+        return self.members[-1] + 1
 
     @property
     def coordinator_port(self) -> int:
         return addresses.split(self.address)[1]
 
     def port(self, member: int) -> int:
-        """Fixed ports follow the ranks; the coordinator's is for the schedule. 0 is any port."""
+        """The services' come first, and the coordinator's is for the schedule. 0 is any port."""
         rank = member + 3 if member >= 0 else -1 - member
         return self.first_port + rank if self.first_port else 0
 

@@ -16,9 +16,13 @@ from pushsa.inputs.loading import load_experiment
 from pushsa.inputs.schema import Experiment
 from pushsa.planning.cluster import ClusterPlan
 from pushsa.planning.outlook import Outlook
-from pushsa.planning.plan import Plan, assemble
+from pushsa.planning.plan import OnlinePlan, Plan
+from pushsa.planning.planner import plan_for, step_plan
+from pushsa.planning.tuned import tuned_plan
 from pushsa.problems.sites import SitesElsewhere
+from pushsa.storage.folder import length_of
 from pushsa.storage.saving import experiment_digest, input_digests, save_experiment
+from pushsa_agent.arrays import Floats
 from pushsa_agent.errors import InputError, blaming
 from pushsa_agent.learning.gains import product
 from pushsa_agent.readers.arrays import read_matrix
@@ -41,17 +45,21 @@ class Public:
 def write_public(plan: Plan, keys: dict[int, str], folder: Path) -> None:
     folder.mkdir()
     experiment, setup, gains = plan.experiment, plan.setup, plan.program.gains
+    if isinstance(plan, OnlinePlan) and plan.settings.gain is not None:
+        gains = [plan.settings.gain]
     spec, problem = experiment.problem.public_part(setup.problem, folder.resolve() / "inputs")
     saved = save_experiment(
         experiment.model_copy(update={"problem": spec}), folder, copy_inputs=True
     )
     _copy_imported_modules(experiment.code, folder / CODE)
-    if plan.step.gain_kind == "newton":
+    if _has_models_gain(experiment):
         np.save(folder / _GAIN, gains)  # another host's BLAS would give other bits
     digest = _digest(load_experiment(saved), folder)
-    program = assemble(replace(setup, problem=problem), plan.step, gains, plan.outlook).program
+    program = _plan(
+        replace(setup, experiment=experiment, problem=problem), gains, plan.outlook
+    ).program
     write_briefing(Briefing(_cluster(plan, digest), program), folder)
-    planned = {"digest": digest, "rounds": experiment.rounds, "outlook": plan.outlook._asdict()}
+    planned = {"digest": digest, "samples": experiment.samples, "outlook": plan.outlook._asdict()}
     write_manifest(folder, setup.experiment.name, keys, planned)
 
 
@@ -59,42 +67,53 @@ def read_public(folder: Path, manifest: Manifest) -> Public:
     experiment = load_experiment(folder / "experiment.toml")
     with blaming(experiment.origin):
         setup, step = Setup.of(experiment), experiment.step
-        if step is None or len(manifest.keys) != 3 + setup.agents:
+        is_unplanned = setup.method == "steps" and step is None
+        if is_unplanned or sum(member >= 0 for member in manifest.keys) != setup.agents:
             raise InputError(_NOT_AS_DEPLOYED)
-        if step.gain_kind == "newton":
+        if _has_models_gain(experiment):
             stacked = read_matrix(folder / _GAIN, "step.gain")
             gains = list(stacked.reshape(-1, *stacked.shape[-2:]))
         else:
-            gains = step_gains(setup, step)
+            gains = step_gains(setup, step) if step else []
         digest = _digest(experiment, folder)
         outlook = _stored_outlook(setup, digest, manifest)
-        plan = assemble(
-            setup, step, gains, outlook or Outlook.of(setup, step, product(*gains), None)
-        )
+        plan = _plan(setup, gains, outlook or plan_for(setup, skip_checks=True).outlook)
         return Public(plan, _cluster(plan, digest))
+
+
+def _plan(setup: Setup, gains: list[Floats], outlook: Outlook) -> Plan:
+    if step := setup.experiment.step:
+        return step_plan(setup, step, gains, outlook)
+    return tuned_plan(setup, product(*gains), outlook)
+
+
+def _has_models_gain(experiment: Experiment) -> bool:
+    return (
+        experiment.step.gain_kind == "newton" if experiment.step else experiment.tuning == "model"
+    )
 
 
 def _stored_outlook(setup: Setup, digest: str, manifest: Manifest) -> Outlook | None:
     """Unless the experiment has been edited, and can be analysed again."""
-    planned, rounds = manifest.planned, setup.experiment.rounds
+    planned, samples = manifest.planned, setup.experiment.samples
     is_same = digest == planned.get("digest")
     if not isinstance(setup.problem, SitesElsewhere):
-        return Outlook(**planned["outlook"]) if is_same and rounds == planned["rounds"] else None
-    if not is_same or rounds < planned["rounds"]:
+        return Outlook(**planned["outlook"]) if is_same and samples == planned["samples"] else None
+    if not is_same or (samples or 0) < (planned["samples"] or 0):
         raise InputError(_NOT_AS_DEPLOYED)
     return Outlook(**planned["outlook"])
 
 
 def _digest(experiment: Experiment, folder: Path) -> str:
     inputs = input_digests(experiment)
-    if experiment.step and experiment.step.gain_kind == "newton":
+    if _has_models_gain(experiment):
         inputs["step.gain"] = file_digest(folder / _GAIN)
     return experiment_digest(experiment, inputs)
 
 
 def _cluster(plan: Plan, digest: str) -> ClusterConfig:
-    """A run folder outlives a change of `rounds`, but a cluster must agree on it."""
-    return ClusterPlan(plan).cluster(f"{digest}/{plan.setup.experiment.rounds}")
+    """A run folder outlives a change of its ending, but a cluster must agree on it."""
+    return ClusterPlan(plan).cluster(f"{digest}/{length_of(plan.setup.experiment)}")
 
 
 def _copy_imported_modules(source: Path, target: Path) -> None:

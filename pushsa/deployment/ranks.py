@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from pushsa_agent.errors import InputError
-from pushsa_agent.protocol.members import everyone
+from pushsa_agent.protocol.members import ORACLE, everyone
 from pushsa_agent.site.manifest import PUBLIC, read_manifest
 
 # mpirun comes first: inside a Slurm job, its processes inherit Slurm's variables too.
@@ -15,15 +15,16 @@ _VARIABLES = (
 
 
 def member_of_rank(folder: Path) -> int:
-    members = everyone(len(read_manifest(folder / PUBLIC).keys) - 3)
-    needed = len(members)
+    keys = read_manifest(folder / PUBLIC).keys
+    members = everyone(agents := max(keys) + 1, ORACLE in keys)
+    needed, services = len(members), "three" if ORACLE in keys else "two"
     for rank, size, launcher in _VARIABLES:
         if rank not in os.environ:
             continue
         ranks = {str(number): member for number, member in enumerate(members)}
         if os.environ.get(size, str(needed)) != str(needed) or os.environ[rank] not in ranks:
             raise InputError(
-                f"this cluster has {needed} processes: three services and {needed - 3} agents. "
+                f"this cluster has {needed} processes: {services} services and {agents} agents. "
                 f"Start it with {launcher} {needed}.",
                 folder,
             )

@@ -13,8 +13,9 @@ from pushsa.deployment.process_file import write_process_file
 from pushsa.deployment.public import write_public
 from pushsa.inputs.schema import Experiment
 from pushsa.planning.cluster import ClusterPlan
-from pushsa.planning.plan import Plan, make_plan
-from pushsa.problems.sites import PooledSites, SitesElsewhere
+from pushsa.planning.plan import Plan
+from pushsa.planning.planner import make_plan
+from pushsa.problems.sites import SitesElsewhere
 from pushsa.storage.folder import claim_folder
 from pushsa_agent.errors import InputError, blaming
 from pushsa_agent.learning.private import rows_digest, rows_text
@@ -52,8 +53,7 @@ def deploy(
 ) -> Deployed:
     plan = make_plan(experiment, skip_checks=skip_checks)
     with blaming(experiment.origin):
-        ClusterPlan(plan).cluster()  # checks the limits
-        placement = _placement(plan, to, address, data, image)
+        placement = _placement(plan, ClusterPlan(plan).cluster().members, to, address, data, image)
     if out.is_dir() and any(out.iterdir()):
         raise InputError("this folder is not empty. Choose a new one with --out.", out)
     claim_folder(out, "")
@@ -80,14 +80,16 @@ def _write_files(plan: Plan, placement: Placement, folder: Path, *, with_data: b
             schedule_port=port if is_coordinator else 0,
             data=str(placement.data.get(member, "")) if with_data else "",
         )
-        if member >= 0 and isinstance(problem := plan.setup.problem, PooledSites):
-            rows = problem.rows[member]
+        if member >= 0 and plan.setup.problem.site_rows:
+            rows = plan.setup.problem.site_rows[member]
             text = "" if placement.data else rows_text(rows)
             process = replace(process, rows_digest=rows_digest(rows), rows=text)
         write_process_file(folder / f"{slug(member)}.toml", process)
 
 
-def _placement(plan: Plan, to: str, address: str | None, data: str | None, image: str) -> Placement:
+def _placement(
+    plan: Plan, members: list[int], to: str, address: str | None, data: str | None, image: str
+) -> Placement:
     setup, spec = plan.setup, plan.experiment.cluster
     if isinstance(setup.problem, SitesElsewhere):
         raise InputError(setup.problem.missing_part)
@@ -99,7 +101,7 @@ def _placement(plan: Plan, to: str, address: str | None, data: str | None, image
     host, port = _coordinator(to, name, address or spec.address or "")
     files = _private_files(plan, to, data)
     placement = Placement(
-        name, setup.agents, f"{host}:{port}", spec.first_port, files, image, spec.restarts
+        name, members, f"{host}:{port}", spec.first_port, files, image, spec.restarts
     )
     if to == "kubernetes" and not spec.first_port:
         placement = replace(placement, first_port=port + 1)  # a Service must name its ports
@@ -128,13 +130,13 @@ def _coordinator(to: str, name: str, address: str) -> tuple[str, int]:
 
 def _private_files(plan: Plan, to: str, pattern: str | None) -> dict[int, Path]:
     """Only their names: the files may lie on other hosts, and are never opened here."""
-    sites = problem.rows if isinstance(problem := plan.setup.problem, PooledSites) else []
+    sites = plan.setup.problem.site_rows
     if pattern is not None and not (plan.setup.is_private or sites):
         raise InputError("--data is for private data, and this experiment holds all of its own.")
     if pattern is None:
         if plan.setup.is_private and to != "hosts":
             raise InputError(
-                "its targets or rewards are private. Say where each agent finds its own, as in "
+                "its data is private. Say where each agent finds its own, as in "
                 "--data 'sites/{name}.csv', or with {agent} for the agent's number."
             )
         if to == "kubernetes" and max(map(len, sites), default=0) > kubernetes.SECRET_ROWS_BYTES:

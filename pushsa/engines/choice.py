@@ -5,11 +5,15 @@ from contextlib import ExitStack
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from pushsa.engines.engine import KERNELS, Engine
 from pushsa.engines.lockstep import LockstepEngine
 from pushsa.engines.together import TogetherEngine
 from pushsa.networks.bounded import Compiler
-from pushsa.problems.sources import Walk
+from pushsa_agent.arrays import Samples
+from pushsa_agent.learning.sources import Walk
+from pushsa_agent.learning.stretch import Stretch
 from pushsa_agent.learning.tables import Tables
 from pushsa_agent.protocol.agent import AgentJob
 from pushsa_coordinator.services.interfaces import Checkpoint, Source
@@ -22,13 +26,22 @@ class Choice(NamedTuple):
 
 
 def choose_engine(
-    job: AgentJob, agents: int, source: Source, stack: ExitStack, *, compiled: bool = True
+    job: AgentJob,
+    agents: int,
+    source: Source,
+    stack: ExitStack,
+    *,
+    batch: int,
+    compiled: bool = True,
 ) -> Choice:
     """Any threads that it needs end with the stack."""
     learning, algorithm = job.learning, job.learning.new_algorithm()
     if job.faults or not algorithm.vectorised:
         return Choice(partial(LockstepEngine, job, agents), source)
-    if not (compiled and type(algorithm) in KERNELS and isinstance(learning.terms, Tables)):
+    is_plain = batch == 1 and not learning.online and type(algorithm) in KERNELS
+    if not (
+        compiled and is_plain and isinstance(learning.terms, Tables) and learning.terms.is_linear
+    ):
         return Choice(partial(TogetherEngine, learning, agents, job.own_samples), source)
     from pushsa.engines import kernels
     from pushsa.engines.compiled import CompiledEngine, CompiledWalk, ThreadPool
@@ -36,3 +49,15 @@ def choose_engine(
     threads = stack.enter_context(ThreadPool())
     source = CompiledWalk(source, threads) if isinstance(source, Walk) else source
     return Choice(partial(CompiledEngine, learning, agents, threads), source, kernels.compiled)
+
+
+def take_batches(source: Source, stretch: Stretch, round: int, most_rounds: int) -> Samples:
+    """Of one round or more, as (round, batch, replica, …)."""
+    size, rounds = stretch.batch_at(round)
+    parts, held = [], 0
+    while not held or held % size:
+        part = source.take(-held % size or size * min(rounds, most_rounds))
+        parts += [part] if len(part) else []
+        held += len(part)
+    samples = np.concatenate(parts) if len(parts) > 1 else parts[0]
+    return samples.reshape(-1, size, *samples.shape[1:])

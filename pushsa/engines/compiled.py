@@ -9,10 +9,11 @@ import numpy as np
 from pushsa.engines import kernels
 from pushsa.engines.engine import KERNELS, PUSH_SA
 from pushsa.engines.lanes import LANES
-from pushsa.problems.sources import Walk
 from pushsa_agent.arrays import Floats, Samples, State
 from pushsa_agent.learning.divergence import CEILING, require_below
 from pushsa_agent.learning.learner import Learning, Reading
+from pushsa_agent.learning.sources import Walk
+from pushsa_agent.learning.stretch import Stretch
 from pushsa_agent.learning.tables import DenseTerms, Tables
 from pushsa_agent.limits import cores
 from pushsa_agent.protocol.graphs import Graphs
@@ -95,6 +96,12 @@ class CompiledEngine:
     def _view(self, flat: Floats) -> Floats:
         """As (agent, replica, K)."""
         return flat.reshape(self._shape)[..., : self._tables.size].swapaxes(0, 1)
+
+    def tune(self, stretch: Stretch, round: int, tuning: State) -> None:
+        """It serves only steps that are fixed beforehand."""
+
+    def sums(self) -> State:
+        return {}
 
     def advance(self, first: int, graphs: Graphs, samples: Samples, steps: Floats) -> None:
         replicas, agents, width = self._shape

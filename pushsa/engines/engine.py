@@ -8,6 +8,7 @@ from pushsa_agent.learning.learner import Reading
 from pushsa_agent.learning.rules.consensus import Consensus
 from pushsa_agent.learning.rules.kushner_yin import KushnerYin
 from pushsa_agent.learning.rules.push_sa import PushSA
+from pushsa_agent.learning.stretch import Stretch
 from pushsa_agent.protocol.graphs import Graphs
 from pushsa_coordinator.services.interfaces import Checkpoint
 
@@ -25,8 +26,16 @@ class Engine(Protocol):
     def agent(self) -> int | None:
         """The one whose code is running, to be named if that raises."""
 
+    def tune(self, stretch: Stretch, round: int, tuning: State) -> None: ...
+
+    def sums(self) -> State:
+        """Over all agents."""
+
     def advance(self, first: int, graphs: Graphs, samples: Samples, steps: Floats) -> None:
-        """Take all agents through a block of rounds. Raises DivergenceError."""
+        """Take all agents through a block of rounds, whose samples are (round, batch, replica, …).
+
+        Raises DivergenceError.
+        """
 
     def reading(self) -> Reading: ...
 

@@ -3,7 +3,10 @@
 Arrays are flat. Each θ is padded with zeros to `width`, a whole number of vectors.
 """
 
+import zlib
 from collections.abc import Callable
+from pathlib import Path
+from types import FunctionType
 from typing import Any, NamedTuple, TypeVar
 
 import numba
@@ -12,9 +15,9 @@ import numpy as np
 from pushsa.engines.atomics import bump, peek
 from pushsa.engines.engine import CONSENSUS, PUSH_SA
 from pushsa.engines.lanes import LANES, load, multiply_add, spread, store, total
-from pushsa.problems import sources
-from pushsa.problems.sources import DRAW_BITS, GOLDEN, Moves, Words
 from pushsa_agent.arrays import Floats, Integers
+from pushsa_agent.learning import sources
+from pushsa_agent.learning.sources import DRAW_BITS, GOLDEN, Moves, Words
 
 NO_SUM, PLAIN_SUM, CORRECTED_SUM, CENTRED_SUM = range(4)
 COLUMNS_AT_ONCE = 4  # a loop of a fixed length is unrolled
@@ -25,10 +28,14 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 def compiled(function: _Function) -> _Function:
     # Nothing here allocates, so counting references (_nrt) would be pure cost.
     options = {"nogil": True, "error_model": "numpy", "_nrt": False, "forceinline": True}
+    # Numba fails on a cache that names a class since renamed, so each version gets its own files.
+    code = function.__code__
+    stamped = FunctionType(code, function.__globals__)
+    stamped.__qualname__ += f"_{zlib.crc32(Path(code.co_filename).read_bytes()):x}"
     try:
-        return numba.njit(cache=True, **options)(function)  # type: ignore[no-any-return]
+        return numba.njit(cache=True, **options)(stamped)  # type: ignore[no-any-return]
     except RuntimeError:  # no folder to cache in, as in a read-only container
-        return numba.njit(**options)(function)  # type: ignore[no-any-return]
+        return numba.njit(**options)(stamped)  # type: ignore[no-any-return]
 
 
 class Tables(NamedTuple):

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
-from pushsa_agent.arrays import Floats, Samples, State
+from pushsa_agent.arrays import Floats, Samples, State, add_to
 from pushsa_agent.learning.learner import Reading
+from pushsa_agent.learning.stretch import Stretch
 from pushsa_agent.protocol.agent import AgentJob
 from pushsa_agent.protocol.exchange import Exchange, Waiting
 from pushsa_agent.protocol.graphs import Graphs
@@ -33,6 +34,16 @@ class LockstepEngine:
                 job.exchange(agent, _DirectChannel(agent, self._exchanges), float, 0, *saved)
             )
 
+    def tune(self, stretch: Stretch, round: int, tuning: State) -> None:
+        for exchange in self._exchanges:
+            exchange.learner.tune(stretch, round, tuning)
+
+    def sums(self) -> State:
+        sums = State()
+        for exchange in self._exchanges:
+            add_to(sums, exchange.learner.sums())
+        return sums
+
     def advance(self, first: int, graphs: Graphs, samples: Samples, steps: Floats) -> None:
         parts = graphs.split(len(self._exchanges))
         busy = {agent: self._run(agent, own, samples, steps) for agent, own in enumerate(parts)}
@@ -46,7 +57,7 @@ class LockstepEngine:
     def _run(self, agent: int, graphs: Graphs, samples: Samples, steps: Floats) -> Waiting:
         exchange = self._exchanges[agent]
         seen = exchange.learner.drift.prepare(
-            samples[:, :, agent] if self._own_samples else samples
+            samples[:, :, :, agent] if self._own_samples else samples
         )
         return exchange.run(zip(graphs.neighbourhoods(agent), seen, steps.tolist(), strict=True))
 

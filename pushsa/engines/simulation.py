@@ -1,14 +1,15 @@
 """The simulator: the same plan, samples and store as a cluster, in one process."""
 
 import time
-from bisect import bisect_right
+from bisect import bisect_left
 from collections.abc import Callable
 from contextlib import ExitStack
 
 import numpy as np
 
-from pushsa.engines.choice import choose_engine
+from pushsa.engines.choice import choose_engine, take_batches
 from pushsa.engines.engine import Engine
+from pushsa.engines.fitting import fit_here
 from pushsa.planning.plan import Plan
 from pushsa_agent.learning.divergence import DivergenceError
 from pushsa_agent.protocol.member import describe_error
@@ -30,49 +31,60 @@ def simulate(
     """Run from the store's last checkpoint. The caller closes the store."""
     with ExitStack() as stack, np.errstate(all="ignore"):
         signals = stack.enter_context(signals_noted())
-        simulation = _Simulation(plan, store, stack, compiled)
+        simulation = None if plan.program.fit else _Simulation(plan, store, stack, compiled)
         try:
-            return simulation.run(signals, on_tick)
+            return (
+                simulation.run(signals, on_tick) if simulation else fit_here(plan, store, signals)
+            )
         except DivergenceError as error:
             who = label(error.agent, plan.setup.network.names)
             return Outcome("diverged", error.describe(who))
+        except StoreError as error:
+            return Outcome("failed", str(error))
         except Exception as error:
-            return Outcome("failed", simulation.explain(error))
+            agent = simulation.agent if simulation else None
+            who = "the run" if agent is None else label(agent, plan.setup.network.names)
+            return Outcome("failed", describe_error(who, error))
 
 
 class _Simulation:
     def __init__(self, plan: Plan, store: Store, stack: ExitStack, compiled: bool) -> None:
-        self._plan, self._store = plan, store
+        self._plan, self._store, self._tuner = plan, store, plan.tuner()
         job, agents = plan.program.job(), plan.setup.agents
-        choice = choose_engine(job, agents, plan.source(), stack, compiled=compiled)
+        choice = choose_engine(
+            job, agents, plan.source(), stack, batch=plan.setup.batch, compiled=compiled
+        )
         self._new_engine, self._source, compiler = choice
         self._is_compiled = compiler is not None
         self._schedule = plan.setup.communication.schedule(compiler)
         self._engine: Engine | None = None
 
     def run(self, signals: list[int], on_tick: Callable[[], None]) -> Outcome:
-        plan, store = self._plan, self._store
+        plan, store, tuner = self._plan, self._store, self._tuner
         saved = store.open_epoch(()).checkpoint
         engine, round, block_rounds = self._restore(saved), saved.round, 1
         saved_at = shown_at = time.monotonic()
-        shown_round, first_round, max_block_rounds = round, round + 1, self._max_block_rounds()
-        while round < store.rounds and not signals:
-            began_at, record = time.monotonic(), plan.records[bisect_right(plan.records, round)]
+        shown_round, first_round = round, round + 1
+        while round < tuner.stretch.end and not signals:
+            began_at, stop = time.monotonic(), tuner.stretch.next_stop(round, plan.records)
+            end = min(stop, round + min(block_rounds, self._max_block_rounds(round)))
             try:
-                round = self._advance(engine, round, min(record, round + block_rounds))
+                round = self._advance(engine, round, end)
             except DivergenceError:
-                self._find_divergence(saved, round, min(record, round + block_rounds))
+                self._find_divergence(saved, round, end)
                 raise
             now = time.monotonic()
             if now - began_at < _BLOCK_S:
-                block_rounds = min(2 * block_rounds, max_block_rounds)
+                block_rounds = min(2 * block_rounds, _BLOCK_ITEMS)
             elif now - began_at > 4 * _BLOCK_S:
                 block_rounds = max(1, block_rounds // 4)
-            if round == record:
-                store.record(round, engine.reading())
-            if round == store.rounds or now - saved_at > plan.setup.experiment.cluster.checkpoint_s:
-                saved = self._save(engine, round)
-                saved_at = time.monotonic()
+            stretch = tuner.stretch
+            if round == stop:
+                self._report(engine, round)
+            if round == stretch.end or now - saved_at > plan.setup.experiment.cluster.checkpoint_s:
+                saved, saved_at = self._save(engine, round), time.monotonic()
+            if stretch.end == round < tuner.stretch.end:
+                engine.tune(tuner.stretch, round, tuner.instructions())
             if round == first_round:  # its time may have gone on compiling
                 shown_at, shown_round = now, round
             elif now - shown_at > _SHOW_EVERY_S:
@@ -81,23 +93,36 @@ class _Simulation:
                 on_tick()
         if round > saved.round:
             self._save(engine, round)
-        return FINISHED if round == store.rounds else INTERRUPTED
+        return FINISHED if round == tuner.stretch.end else INTERRUPTED
+
+    def _report(self, engine: Engine, round: int) -> None:
+        stretch, records = self._tuner.stretch, self._plan.records
+        if (
+            round == stretch.end
+            or round in records[(place := bisect_left(records, round)) : place + 1]
+        ):
+            self._store.record(round, stretch.samples_at(round), engine.reading())
+        if round in stretch.block_ends():
+            self._tuner.add(round, engine.sums())
 
     def _save(self, engine: Engine, round: int) -> Checkpoint:
         checkpoint = engine.checkpoint(round, self._source.save() | self._schedule.save(round))
+        checkpoint = checkpoint._replace(tuner=self._tuner.save(), answer=self._tuner.answer)
         self._store.save(checkpoint)
         return checkpoint
 
     def _restore(self, saved: Checkpoint) -> Engine:
         self._source.restore(saved.source)
         self._schedule.restore(saved.round, saved.source)
+        self._tuner.restore(saved.round, saved.tuner, saved.answer)
         self._engine = self._new_engine(saved)
+        self._engine.tune(self._tuner.stretch, saved.round, self._tuner.instructions())
         return self._engine
 
     def _advance(self, engine: Engine, round: int, end: int) -> int:
-        samples = self._source.take(end - round)
+        samples = take_batches(self._source, stretch := self._tuner.stretch, round, end - round)
         graphs = self._schedule.block(round, len(samples))
-        engine.advance(round, graphs, samples, self._plan.steps(round, len(samples)))
+        engine.advance(round, graphs, samples, stretch.steps(round, len(samples)))
         return round + len(samples)
 
     def _find_divergence(self, saved: Checkpoint, first: int, end: int) -> None:
@@ -106,10 +131,10 @@ class _Simulation:
             return
         engine, round = self._restore(saved), saved.round
         while round < end:
-            stop = min(first, round + self._max_block_rounds()) if round < first else round + 1
+            stop = min(first, round + self._max_block_rounds(round)) if round < first else round + 1
             round = self._advance(engine, round, stop)
 
-    def _max_block_rounds(self) -> int:
+    def _max_block_rounds(self, round: int) -> int:
         setup, replicas = self._plan.setup, self._plan.program.replicas
         paths = replicas * (setup.agents if setup.problem.own_samples else 1)
         items = max(
@@ -117,12 +142,9 @@ class _Simulation:
         )
         if not self._is_compiled:
             items = max(items, setup.agents * replicas)
-        return max(1, int(_BLOCK_ITEMS / items))
+        return max(1, int(_BLOCK_ITEMS / items / self._tuner.stretch.batch_at(round)[0]))
 
-    def explain(self, error: Exception) -> str:
-        if isinstance(error, StoreError):
-            return str(error)
-        who = "the run"
-        if self._engine and self._engine.agent is not None:
-            who = label(self._engine.agent, self._plan.setup.network.names)
-        return describe_error(who, error)
+    @property
+    def agent(self) -> int | None:
+        """Whose code is running."""
+        return self._engine.agent if self._engine else None

@@ -6,7 +6,7 @@ from pushsa.networks.schedules import Mixing, mixings
 from pushsa_agent.arrays import Floats, Samples, State
 from pushsa_agent.learning.algorithm import Inbox, Payload
 from pushsa_agent.learning.divergence import CEILING, require_below
-from pushsa_agent.learning.learner import Learner, Learning, Reading
+from pushsa_agent.learning.learner import Learning, Reading
 from pushsa_agent.protocol.graphs import Graphs
 from pushsa_coordinator.services.interfaces import Checkpoint
 
@@ -36,9 +36,9 @@ class MixingInbox(Inbox):
 
 
 def by_path(samples: Samples, agents: int, own_samples: bool) -> Samples:
-    """From the axes of a source to (round, path)."""
-    own = samples.swapaxes(1, 2) if own_samples else samples[:, None].repeat(agents, axis=1)
-    return own.reshape(len(samples), -1, *own.shape[3:])
+    """From (round, batch) and then the axes of a source, to (round, batch, path)."""
+    own = samples.swapaxes(2, 3) if own_samples else samples[:, :, None].repeat(agents, axis=2)
+    return own.reshape(*samples.shape[:2], -1, *own.shape[4:])
 
 
 class TogetherEngine:
@@ -46,7 +46,8 @@ class TogetherEngine:
         self, learning: Learning, agents: int, own_samples: bool, checkpoint: Checkpoint
     ) -> None:
         self._agents, self._replicas, self._own_samples = agents, learning.replicas, own_samples
-        self._learner = Learner(learning, range(agents))
+        self._learner = learning.learner(range(agents))
+        self.tune, self.sums = self._learner.tune, self._learner.sums
         if checkpoint.learners:
             self._learner.restore(checkpoint.learners)
 

@@ -14,7 +14,7 @@ _SLIP = 0.5  # how often the policy acts at random
 
 
 def features(observation: Any) -> Floats:
-    """A constant, four squares and two products, all bounded, which keeps the step stable."""
+    """A constant, four squares and two products, all bounded."""
     x, speed, angle, spin = state = np.tanh(observation / _SCALE)
     return np.array([1.0, *(3 * state**2 - 1), 2 * x * speed, 2 * angle * spin])
 

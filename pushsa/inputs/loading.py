@@ -17,6 +17,7 @@ from pushsa_agent.readers.toml import parse_value, read_toml, shallow
 ExperimentLike = Experiment | Mapping[str, Any] | str | os.PathLike[str]
 Overrides = Mapping[str, Any]
 
+_OTHER_ENDING = {"rounds": "stop", "stop": "rounds"}  # an override of one drops the other
 _NETWORK_SOURCES = ("kind", "file", "arcs", "function")
 
 
@@ -82,6 +83,9 @@ def _override(values: dict[str, Any], overrides: Overrides) -> None:
         if f"network.{source}" in overrides and isinstance(network, dict):
             _drop_other_network(network, source, overrides[f"network.{source}"])
     for key, value in overrides.items():
+        if (other := _OTHER_ENDING.get(key.partition(".")[0])) and value:
+            values.pop(other, None)
+    for key, value in overrides.items():
         *sections, last = key.split(".")
         table = values
         for section in sections:
@@ -92,6 +96,8 @@ def _override(values: dict[str, Any], overrides: Overrides) -> None:
             table.pop(last, None)
         else:
             table[last] = [*value] if isinstance(value, list) else value
+    if values.get("stop") == {}:
+        del values["stop"]
     for key, table, place in file_slots(values):
         if ".".join(key.split(".")[:2]) in overrides:
             table[place] = _from_here(table[place])

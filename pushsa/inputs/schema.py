@@ -7,6 +7,7 @@ from pkgutil import resolve_name
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -40,6 +41,12 @@ def as_list(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
+def _check_distinct(names: list[str]) -> list[str]:
+    if len(set(names)) < len(names):
+        raise ValueError("a name is listed twice")
+    return names
+
+
 def _check_code(value: Any) -> Any:
     if not (callable(value) or (isinstance(value, str) and value.count(":") == 1)):
         raise ValueError('must be "module:name"')
@@ -50,6 +57,7 @@ def _check_code(value: Any) -> Any:
 File = Annotated[Any, BeforeValidator(_locate)]
 CodeName = Annotated[str | Callable[..., Any], BeforeValidator(_check_code)]
 Names = Annotated[list[str], BeforeValidator(as_list)]
+Sites = Annotated[Names, Field(min_length=1), AfterValidator(_check_distinct)]
 Numbers = Annotated[list[float], BeforeValidator(as_list)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
@@ -267,16 +275,30 @@ class Record(Section):
     max_megabytes: Positive = 100.0
 
 
+class Stop(Section):
+    samples: Annotated[int, Field(ge=1, le=limits.ROUNDS)] | None = None
+    half_width: Positive | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.given("samples", "half_width"):
+            raise ValueError("give `samples`, `half_width` or both")
+        return self
+
+
 class Experiment(Section):
     """A validated experiment. Make one with `pushsa.experiment`, or from a TOML file."""
 
-    rounds: Annotated[int, Field(ge=1, le=limits.ROUNDS)]
+    rounds: Annotated[int, Field(ge=1, le=limits.ROUNDS)] | None = None
+    batch: Annotated[int, Field(ge=1, le=limits.BATCH)] | None = None
+    tuning: Literal["model", "online"] | None = None
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     replicas: Annotated[int, Field(ge=1, le=limits.REPLICAS)] = 1
     links: Literal["reliable", "lossy"] = "reliable"
     code: File = None
     problem: Annotated[ProblemKeys, BeforeValidator(_of_its_kind)]
     network: NetworkKeys
+    stop: Stop | None = None
     algorithm: AlgorithmKeys = Field(default_factory=AlgorithmKeys)
     step: Step | None = None
     faults: FaultKeys | None = None
@@ -295,8 +317,51 @@ class Experiment(Section):
         path = Path(self._origin or self.problem.kind)
         return path.resolve().parent.name if path.stem == "experiment" else path.stem
 
+    @property
+    def fixed_rounds(self) -> int | None:
+        """None where the run itself decides."""
+        if self.step and self.stop and self.stop.samples:
+            return -(-self.stop.samples // (self.batch or 1))
+        return self.rounds
+
+    @property
+    def samples(self) -> int | None:
+        """The most that a path is to take."""
+        if rounds := self.fixed_rounds:
+            return rounds * (self.batch or 1)
+        return self.stop.samples if self.stop else None
+
+    @property
+    def length_key(self) -> str:
+        return "rounds" if self.rounds else "stop.samples"
+
+    def length_for(self, samples: int) -> str:
+        """The setting that gives a path so many."""
+        return f"{self.length_key} = {-(-samples // (self.batch or 1)) if self.rounds else samples}"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in_network(cls, values: Any) -> Any:
+        """Sites need none, and nor does an exact fit."""
+        if isinstance(values, dict) and isinstance(problem := values.get("problem"), dict):
+            is_fit = not values.keys() & {"rounds", "stop", "step"}
+            if "sites" in problem or (
+                is_fit and (problem.get("kind") == "regression" or "log" in problem)
+            ):
+                return {"network": {"kind": "ring"}, **values}
+        return values
+
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if self.rounds and self.stop:
+            raise ValueError("`rounds` and [stop] both say when the run ends. Keep one")
+        if self.step and self.tuning:
+            raise ValueError("`tuning` chooses a step, and there is a [step]. Keep one")
+        if self.step and self.stop and self.stop.half_width:
+            raise ValueError(
+                "`stop.half_width` needs intervals while the run goes on, which only tuning gives. "
+                "Leave the [step] out, or stop on `samples`"
+            )
         if self.faults and self.links == "reliable":
             raise ValueError(
                 "[faults] drops messages, and reliable links would wait for them for ever. "

@@ -22,7 +22,8 @@ def read_links(experiment: Experiment) -> Links | None:
         return None
     if spec.function is not None:
         function = load_code(spec.function, experiment.code, "network.function").function
-        period = spec.period or math.ceil(experiment.rounds / spec.every)
+        if not (period := spec.period or math.ceil((experiment.fixed_rounds or 0) / spec.every)):
+            raise InputError("with no `rounds`, `network.function` needs a `period`.")
         links = reading.links_from_function(function, spec, period)
     elif spec.arcs is not None:
         links = reading.links_from_pairs(spec)

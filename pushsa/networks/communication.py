@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from pushsa.inputs.schema import Experiment, Weights
+from pushsa.inputs.schema import Experiment, NetworkKeys, Weights
 from pushsa.networks import flow
 from pushsa.networks.bounded import Compiler
+from pushsa.networks.builtin import builtin
 from pushsa.networks.network import Network
 from pushsa.networks.schedules import CyclicSchedule
 from pushsa.networks.topology import Cycle
@@ -21,6 +22,7 @@ from pushsa_coordinator.services.interfaces import Schedule
 
 # Below this, the default gives up the paper's weights for balanced ones.
 _SMALL_PUSH_WEIGHT = 0.5
+_TYPICAL_ROUNDS = 2_000
 _SHORT_CYCLE = 64  # graphs
 
 
@@ -45,7 +47,14 @@ class Communication:
             "uniform" if is_papers else _safe_weights(network)
         )
         exchanges = network.exchanges(weights, side)
-        return cls(network, side, weights, exchanges, faults, outside, experiment.rounds)
+        rounds = experiment.fixed_rounds or _TYPICAL_ROUNDS
+        return cls(network, side, weights, exchanges, faults, outside, rounds)
+
+    @classmethod
+    def unused(cls, network: Network) -> "Communication":
+        """For an exact fit, in which all agents count alike, however they are linked."""
+        ring = Network(network.names, builtin(NetworkKeys(kind="ring"), len(network.names)), 1, 0)
+        return cls(ring, "column", "uniform", ring.exchanges("uniform", "column"), None, [], 1)
 
     @property
     def pushes(self) -> bool:

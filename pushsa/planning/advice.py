@@ -7,12 +7,14 @@ from pushsa.analysis.preflight import instability
 from pushsa.analysis.run_length import RunLength
 from pushsa.analysis.setup import Setup
 from pushsa.inputs.schema import Step
-from pushsa.planning.plan import Plan
+from pushsa.planning.plan import Plan, StepPlan
 from pushsa_agent.errors import InputError
 
 
 def after_divergence(plan: Plan) -> str:
     """The cause, and a step that works."""
+    if not isinstance(plan, StepPlan):
+        return "Look for a sample, a reward or a feature that is huge or not finite."
     setup, model, step = plan.setup, plan.setup.model, plan.step
     if objection := instability(setup):
         return objection
@@ -54,16 +56,18 @@ def _default_cure(setup: Setup) -> str:
     if setup.communication.least_push_weights.min() < 0.1:
         changes["algorithm"] = experiment.algorithm.model_copy(update={"weights": None})
     chosen = Setup.of(experiment.model_copy(update=changes))
+    if chosen.method != "steps":
+        return "Leave [step] out, and pushsa tunes it."
     try:
         length = RunLength(DefaultStep(chosen))
     except InputError:
         return ""
-    rounds = length.needed if length.for_estimate(experiment.rounds) else experiment.rounds
+    rounds = length.needed if length.for_estimate(setup.rounds) else setup.rounds
     if rounds is None or instability(chosen):
         return ""
     others = [f"algorithm.weights={chosen.communication.weights}"] * (
         chosen.communication.weights != setup.communication.weights
     )
-    others += [f"rounds={rounds}"] * (rounds != experiment.rounds)
+    others += [f"rounds={rounds}"] * (rounds != setup.rounds)
     also = f" Either way, add {' '.join(others)}." if others else ""
     return f"Leave [step] out, or use {_overrides(length.default.step(rounds))}.{also}"

@@ -7,6 +7,8 @@ import numpy as np
 from pushsa.planning.plan import Plan
 from pushsa_agent import limits
 from pushsa_agent.errors import ClusterError, InputError
+from pushsa_agent.protocol.agent import AgentJob
+from pushsa_agent.protocol.fitting_agent import FitJob
 from pushsa_agent.protocol.member import describe_error
 from pushsa_agent.protocol.ports import LinkError, Timing
 from pushsa_agent.transport.sockets import ClusterConfig
@@ -51,15 +53,24 @@ class ClusterPlan:
     def _sample_bytes(self) -> int:
         return self._setup.experiment.replicas * self._setup.problem.sample_bytes
 
+    @property
+    def _has_oracle(self) -> bool:
+        return self._setup.method != "fit" and not self._setup.problem.at_sites
+
     def cluster(self, experiment_digest: str = "") -> ClusterConfig:
         setup, spec, neighbours = self._setup, self._spec, self._neighbours[0]
         limits.require_at_most(
             "neighbours of one agent", neighbours, limits.NEIGHBOURS, _USE_SIMULATOR
         )
         paths = setup.agents if setup.problem.own_samples else 1
+        sums = (
+            0
+            if setup.method == "steps"
+            else 32 * setup.experiment.replicas * (setup.dimension + 40) ** 2
+        )
         parcels = neighbours if setup.communication.faults else 0
         largest = max(
-            (6 + parcels) * self._message_bytes,  # a report
+            (6 + parcels) * self._message_bytes + sums,  # a report
             paths * (self._sample_bytes + 32 * setup.experiment.replicas),  # a source's position
         )
         cure = "Use fewer replicas." if setup.experiment.replicas > 1 else _USE_SIMULATOR
@@ -70,7 +81,13 @@ class ClusterPlan:
         max_frame_bytes = 4 * _BLOCK_BYTES + largest + 1024 * setup.agents
         names, is_lossy = setup.network.names, setup.communication.faults is not None
         return ClusterConfig(
-            names, experiment_digest, timing, max_frame_bytes, neighbours, is_lossy
+            names,
+            experiment_digest,
+            timing,
+            max_frame_bytes,
+            neighbours,
+            is_lossy,
+            self._has_oracle,
         )
 
     def coordinator_job(self) -> CoordinatorJob:
@@ -79,15 +96,13 @@ class ClusterPlan:
         fitting = min(
             _BLOCK_BYTES / (24 + _ARC_BYTES * arcs),
             _QUEUE_BYTES / self._message_bytes,
-            8 * _BLOCK_BYTES / self._sample_bytes,
             2 * _BLOCK_BYTES / max(1, setup.communication.new_arcs_per_round),
         )
         return CoordinatorJob(
-            rounds=setup.experiment.rounds,
-            schedule=setup.communication.schedule(),
-            steps=plan.steps,
+            schedule=None if setup.method == "fit" else setup.communication.schedule(),
             records=plan.records,
             max_block_rounds=max(1, min(int(fitting), spec.block_rounds or MAX_BLOCK_ROUNDS)),
+            max_block_samples=8 * _BLOCK_BYTES // self._sample_bytes,
             checkpoint_s=spec.checkpoint_s,
             checkpoint_rounds=spec.checkpoint_rounds,
             two_way=setup.communication.faults is not None,
@@ -100,7 +115,9 @@ class ClusterPlan:
         return OracleJob(self._plan.source(), own_samples, max(1, fitting))
 
     def jobs(self, store: Store) -> Jobs:
-        parts = self.coordinator_job(), self.oracle_job(), store, self._plan.program.job()
+        program, oracle = self._plan.program, self.oracle_job() if self._has_oracle else None
+        agent: AgentJob | FitJob = program.fit_job() if program.fit else program.job()
+        parts = self.coordinator_job(), oracle, store, self._plan.tuner(), agent
         return Jobs(self.cluster(), *parts, self._spec.restarts)
 
     def require_room_here(self) -> None:

@@ -11,8 +11,10 @@ from pushsa.analysis.run_length import RunLength
 from pushsa.analysis.setup import Setup
 from pushsa.analysis.standard_errors import robust_standard_errors
 from pushsa.inputs.schema import Step
+from pushsa_agent import limits
 from pushsa_agent.arrays import Floats
 from pushsa_agent.errors import InputError
+from pushsa_agent.learning.divergence import CEILING
 
 
 class Outlook(NamedTuple):
@@ -21,23 +23,24 @@ class Outlook(NamedTuple):
     standard_error: list[float] | None
     no_interval: str  # the reason; empty if there will be one
     notes: list[str]
-    blow_up_size: float  # a θ this large is no answer to this problem
+    blow_up_size: float = CEILING  # a θ this large is no answer to this problem
+    interval_samples: int = limits.ROUNDS  # of a tuned run, from which `no_interval` lapses
 
     @classmethod
-    def of(
+    def of(cls, setup: Setup, no_interval: str) -> "Outlook":
+        known = setup.limit, setup.average_limit(), robust_standard_errors(setup)
+        limit, average_limit, standard_error = map(listed, known)
+        return cls(limit, average_limit, standard_error, no_interval, setup.notes)
+
+    @classmethod
+    def of_steps(
         cls, setup: Setup, step: Step, gain: Floats | None, length: RunLength | None
     ) -> "Outlook":
         if length is None and step.estimator != "last":
             with suppress(InputError):
                 length = RunLength(DefaultStep(setup))
-        return cls(
-            listed(setup.limit),
-            listed(setup.average_limit()),
-            listed(robust_standard_errors(setup)),
-            interval_caveat(setup, step, gain, length),
-            setup.notes,
-            _blow_up_size(setup, step, gain),
-        )
+        outlook = cls.of(setup, interval_caveat(setup, step, gain, length))
+        return outlook._replace(blow_up_size=_blow_up_size(setup, step, gain))
 
 
 def listed(values: Floats | None) -> list[float] | None:

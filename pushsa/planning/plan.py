@@ -1,36 +1,40 @@
 """The plan: everything decided and checked, ready for any back end."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
-
-from pushsa.analysis.default_step import DefaultStep
-from pushsa.analysis.preflight import disconnection, instability, resonance, too_few_rounds
-from pushsa.analysis.rounds import burn_in, recorded_rounds
-from pushsa.analysis.run_length import RunLength
 from pushsa.analysis.setup import Setup
-from pushsa.analysis.step_gains import step_gains
 from pushsa.inputs.schema import Experiment, Step
 from pushsa.planning.outlook import Outlook
-from pushsa.problems.problem import FiniteProblem
 from pushsa_agent.arrays import Floats
-from pushsa_agent.errors import InputError, blaming
 from pushsa_agent.learning.gains import product
-from pushsa_agent.learning.learner import Averaging
 from pushsa_agent.learning.steps import Steps
-from pushsa_agent.learning.tables import DenseTerms
-from pushsa_agent.learning.tails import TailCheck
+from pushsa_agent.learning.stretch import Stretch
 from pushsa_agent.program import Program
 from pushsa_coordinator.services.interfaces import Source
+from pushsa_coordinator.tuning.fitting import FitSettings, FitTuner
+from pushsa_coordinator.tuning.online import OnlineSettings, OnlineTuner
+from pushsa_coordinator.tuning.tuner import Tuner
 
 
 @dataclass(frozen=True)
-class Plan:
+class Plan(ABC):
     setup: Setup
-    step: Step
     program: Program  # of all agents
-    records: list[int]
+    records: list[int]  # the end of every stretch is recorded too
     outlook: Outlook
+
+    @abstractmethod
+    def tuner(self) -> Tuner:
+        """A new one."""
+
+    @abstractmethod
+    def choices(self) -> dict[str, str]:
+        """The `step`, `gain` and `estimator`, in words."""
+
+    def chosen_keys(self) -> dict[str, Any]:
+        return {}
 
     @property
     def experiment(self) -> Experiment:
@@ -43,9 +47,19 @@ class Plan:
                 "problem": given.problem.model_copy(update={"samples": samples}),
                 "network": given.network.model_copy(update={"agents": setup.agents}),
                 "algorithm": given.algorithm.model_copy(update={"weights": weights}),
-                "step": self.step,
+                **self.chosen_keys(),
             }
         )
+
+    def source(self) -> Source:
+        return self.setup.problem.source(self.setup.experiment.seed, self.program.replicas)
+
+
+@dataclass(frozen=True)
+class StepPlan(Plan):
+    """The paper's recursion, with every step known beforehand."""
+
+    step: Step
 
     @property
     def steps(self) -> Steps:
@@ -55,75 +69,39 @@ class Plan:
     def gain(self) -> Floats | None:
         return product(*self.program.gains)
 
-    def source(self) -> Source:
-        return self.setup.problem.source(self.setup.experiment.seed, self.program.replicas)
+    def tuner(self) -> Tuner:
+        rounds = self.records[-1]
+        return Tuner(Stretch(0, rounds, 0, rounds * self.setup.batch, self.steps))
+
+    def choices(self) -> dict[str, str]:
+        step = self.step
+        return {"step": str(self.steps), "gain": step.gain_kind, "estimator": step.estimator}
+
+    def chosen_keys(self) -> dict[str, Any]:
+        return {"step": self.step, "tuning": None}
 
 
-def make_plan(experiment: Experiment, *, skip_checks: bool = False) -> Plan:
-    with blaming(experiment.origin):
-        return plan_for(Setup.of(experiment), skip_checks=skip_checks)
+@dataclass(frozen=True)
+class OnlinePlan(Plan):
+    settings: OnlineSettings
+
+    def tuner(self) -> Tuner:
+        return OnlineTuner(self.settings)
+
+    def choices(self) -> dict[str, str]:
+        gain = "learned" if self.settings.gain is None else "newton"
+        return {"step": "tuned", "gain": gain, "estimator": "pooled"}
+
+    def chosen_keys(self) -> dict[str, Any]:
+        return {"tuning": "online" if self.settings.gain is None else "model"}
 
 
-def plan_for(setup: Setup, *, skip_checks: bool = False) -> Plan:
-    step, length = setup.experiment.step, None
-    _require_samples(setup)
-    if not skip_checks:
-        for check in (disconnection, instability, resonance):
-            _refuse(check(setup))
-    if step is None:
-        length = RunLength(DefaultStep(setup))
-        _refuse("" if skip_checks else too_few_rounds(length))
-        step = length.default.step(setup.experiment.rounds)
-    gains = step_gains(setup, step)
-    return assemble(setup, step, gains, Outlook.of(setup, step, product(*gains), length))
+@dataclass(frozen=True)
+class FitPlan(Plan):
+    settings: FitSettings
 
+    def tuner(self) -> Tuner:
+        return FitTuner(self.settings)
 
-def assemble(setup: Setup, step: Step, gains: list[Floats], outlook: Outlook) -> Plan:
-    """From choices that have been made, here or when the experiment was deployed."""
-    experiment, problem, averaging = setup.experiment, setup.problem, _averaging(setup, step)
-    records = recorded_rounds(experiment.rounds, experiment.record, averaging != "none")
-    tail_check, law = None, np.empty(0)
-    if setup.is_private and not outlook.no_interval and setup.equation:
-        averaged = experiment.rounds - burn_in(experiment.rounds)
-        tail_check = TailCheck(setup.equation.newton_factors, averaged)
-    if setup.model and (tail_check or isinstance(problem.terms, DenseTerms)):
-        law = setup.model.chain.law
-    program = Program(
-        rule=setup.rule,
-        terms=problem.terms,
-        gains=gains,
-        initial=setup.initial,
-        scales=setup.scales,
-        replicas=experiment.replicas,
-        averaging=averaging,
-        own_samples=problem.own_samples,
-        faults=setup.communication.faults,
-        deadline_s=experiment.cluster.deadline_s,
-        law=law,
-        private=problem.private,
-        tail_check=tail_check,
-    )
-    return Plan(setup, step, program, records, outlook)
-
-
-def _averaging(setup: Setup, step: Step) -> Averaging:
-    if step.estimator == "last":
-        return "none"
-    if step.gain_kind != "newton" or not setup.algorithm.has_linear_limit:
-        return "plain"
-    is_centred = step.estimator == "centred" and setup.problem.has_private_matrix
-    return "centred" if is_centred else "corrected"
-
-
-def _refuse(objection: str) -> None:
-    if objection:
-        raise InputError(f"{objection} (--skip-checks runs it regardless.)")
-
-
-def _require_samples(setup: Setup) -> None:
-    problem, rounds = setup.problem, setup.experiment.rounds
-    replay = problem.replay if isinstance(problem, FiniteProblem) else None
-    if replay is not None and len(replay) < rounds:
-        raise InputError(
-            f"`rounds` is {rounds:,}, and `replay` has {len(replay):,} states. Lower it."
-        )
+    def choices(self) -> dict[str, str]:
+        return {"step": "whole passes", "gain": "newton", "estimator": "exact fit"}

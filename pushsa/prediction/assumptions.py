@@ -9,7 +9,7 @@ import numpy as np
 
 from pushsa.analysis.preflight import disconnection, instability, resonance
 from pushsa.analysis.setup import Setup
-from pushsa.planning.plan import Plan
+from pushsa.planning.plan import StepPlan
 from pushsa.prediction.mixing import MAX_NODES
 from pushsa.prediction.premises import Premises
 from pushsa.problems.problem import FiniteProblem
@@ -21,6 +21,8 @@ Verdict = tuple[Status, str]
 STEP = "Assumption 5, step"
 _NO_TABLE: Verdict = "unknown", "pushsa has no table of A(x) for this problem."
 
+_TUNED: Verdict = "unknown", "The steps are tuned as the run goes on."
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -29,15 +31,19 @@ class Finding:
     text: str
 
 
-def findings(premises: Premises, plan: Plan | None) -> list[Finding]:
+def findings(premises: Premises, plan: StepPlan | None) -> list[Finding]:
     """`plan` is None if no step could be chosen."""
+    if premises.setup.method == "fit":
+        objection = instability(premises.setup)
+        fit = "An exact fit by whole passes needs no step, network or assumption of the paper."
+        return [Finding("The fit", "dooms" if objection else "holds", objection or fit)]
     verdicts = {
         "Connectivity": connectivity(premises),
         "Assumption 1, weights": weights(premises),
         "Assumption 2, bounded samples": boundedness(premises),
         "Assumption 3, mixing": mixing(premises, plan),
         "Assumption 4, stability": stability(premises),
-        STEP: steps(plan),
+        STEP: steps(plan) if premises.setup.method == "steps" else _TUNED,
         "Assumption 6, influence": influence(premises),
         "The paper's setting": scope(premises.setup),
     }
@@ -92,7 +98,7 @@ def boundedness(premises: Premises) -> Verdict:
     return "holds", f"A_max = {matrix:.4g} and {b_max}."
 
 
-def mixing(premises: Premises, plan: Plan | None) -> Verdict:
+def mixing(premises: Premises, plan: StepPlan | None) -> Verdict:
     model, time = premises.setup.model, premises.mixing_time
     if model is None:
         return _NO_TABLE
@@ -120,13 +126,15 @@ def stability(premises: Premises) -> Verdict:
         return "dooms", objection
     if equation is None:
         return "unknown", "pushsa does not know this problem's mean A."
+    if premises.setup.method == "online" and not equation.is_hurwitz():
+        return "voids", "A is not Hurwitz, which the tuned gain makes up for."
     text = f"{'A' if gain is None else 'G A'} is Hurwitz by a margin of {equation.margin(gain):.4g}"
     if premises.gammas is None:
         return "unknown", f"{text}; it is too large or ill-conditioned for γ_min and γ_max."
     return "holds", "{}; γ_min = {:.4g} and γ_max = {:.4g}.".format(text, *premises.gammas)
 
 
-def steps(plan: Plan | None) -> Verdict:
+def steps(plan: StepPlan | None) -> Verdict:
     if plan is None:
         return "unknown", "There is no step."
     power, text = plan.step.power, f"α = {plan.steps}"
@@ -172,6 +180,8 @@ def _departures(setup: Setup) -> Iterator[str]:
     problem, model = setup.problem, setup.model
     if setup.algorithm.theorem is None:
         yield f'the rule {setup.rule_name} (use algorithm.name = "consensus" or "push-sa")'
+    if setup.method != "steps" or setup.batch > 1:
+        yield "batches, or steps that are tuned as the run goes on"
     if problem.own_samples:
         yield 'independent samples (use problem.samples = "shared")'
     if model and model.has_private_matrix:

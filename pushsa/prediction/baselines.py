@@ -11,8 +11,8 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from pushsa.engines.choice import choose_engine
-from pushsa.planning.plan import Plan
+from pushsa.engines.choice import choose_engine, take_batches
+from pushsa.planning.plan import StepPlan
 from pushsa.problems.models import blend
 from pushsa_agent.learning.learner import Learning
 from pushsa_agent.learning.rules.push_sa import PushSA
@@ -28,7 +28,7 @@ _MAX_COMPLETE_AGENTS = 1_000
 
 
 def baseline_errors(
-    plan: Plan, rounds: list[int], budget_s: float, *, centralised: bool
+    plan: StepPlan, rounds: list[int], budget_s: float, *, centralised: bool
 ) -> Iterator[float]:
     """The mean-square error at each of these rounds, while time lasts. Raises DivergenceError."""
     setup, learning = plan.setup, _learning(plan, centralised)
@@ -37,16 +37,19 @@ def baseline_errors(
     graph = _even_graph(agents, complete=centralised)
     compiled = "pushsa.engines.compiled" in sys.modules or budget_s > _WORTH_LOADING_NUMBA_S
     with ExitStack() as stack:
-        new_engine, source, _ = choose_engine(job, agents, plan.source(), stack, compiled=compiled)
+        new_engine, source, _ = choose_engine(
+            job, agents, plan.source(), stack, batch=setup.batch, compiled=compiled
+        )
         engine = new_engine(BEGINNING)
         source.restore({})
-        most_rounds = _BLOCK_BYTES // (agents * learning.replicas * setup.problem.sample_bytes)
+        stretch, paths = plan.tuner().stretch, agents * learning.replicas * setup.batch
+        most_rounds = _BLOCK_BYTES // (paths * setup.problem.sample_bytes)
         round, block_rounds, stop_at = 0, 1, time.monotonic() + budget_s
         for record in rounds:
             while round < record:
                 if (began_at := time.monotonic()) > stop_at:
                     return
-                samples = source.take(min(block_rounds, record - round))
+                samples = take_batches(source, stretch, round, min(block_rounds, record - round))
                 graphs = graph._replace(of_round=np.zeros(len(samples), int))
                 engine.advance(round, graphs, samples, plan.steps(round, len(samples)))
                 round += len(samples)
@@ -56,16 +59,16 @@ def baseline_errors(
             yield float(np.vdot(errors, errors)) * setup.dimension / errors.size
 
 
-def can_centralise(plan: Plan) -> bool:
+def can_centralise(plan: StepPlan) -> bool:
     return _can_pool(plan) or plan.setup.agents <= _MAX_COMPLETE_AGENTS
 
 
-def _can_pool(plan: Plan) -> bool:
+def _can_pool(plan: StepPlan) -> bool:
     """With shared samples and tables, one agent can stand for all."""
     return isinstance(plan.program.terms, Tables) and not plan.setup.problem.own_samples
 
 
-def _learning(plan: Plan, centralised: bool) -> Learning:
+def _learning(plan: StepPlan, centralised: bool) -> Learning:
     run, influence = plan.program.learning(), plan.setup.influence
     terms, initial, scales = run.terms, run.initial, np.ones(len(influence))
     if centralised:

@@ -12,7 +12,8 @@ from pushsa.columns import table
 from pushsa.inputs.loading import ExperimentLike, Overrides, load_experiment
 from pushsa.networks.network import WeightsError
 from pushsa.planning.outlook import listed
-from pushsa.planning.plan import Plan, plan_for
+from pushsa.planning.plan import StepPlan
+from pushsa.planning.planner import plan_for
 from pushsa.prediction.assumptions import Finding, findings
 from pushsa.prediction.premises import Premises
 from pushsa.prediction.printout import Printout
@@ -89,7 +90,7 @@ def check(experiment: ExperimentLike, *, overrides: Overrides | None = None) -> 
         except WeightsError as error:
             bad_weights = error.args[0]
             setup = Setup.of(load_experiment(loaded, {"algorithm.weights": "uniform"}))
-    private = ["b is private, so θ* is unknown here, and the run needs `pushsa deploy`."]
+    private = ["The data is private, so θ* is unknown here, and the run needs `pushsa deploy`."]
     found = Check(
         problems=[],
         ok=True,
@@ -108,7 +109,9 @@ def check(experiment: ExperimentLike, *, overrides: Overrides | None = None) -> 
     if plan and not problems and plan.program.averaging != "none" and plan.outlook.no_interval:
         caveat = f"There will be no 95% interval: {plan.outlook.no_interval}."
         found = replace(found, notes=[*found.notes, caveat])
-    return _refused(_with_figures(found, setup, plan), problems)
+    return _refused(
+        _with_figures(found, setup, plan if isinstance(plan, StepPlan) else None), problems
+    )
 
 
 def _refused(found: Check, problems: list[str]) -> Check:
@@ -119,7 +122,7 @@ def _refused(found: Check, problems: list[str]) -> Check:
     return replace(found, ok=not problems, problems=problems, findings=found.findings + others)
 
 
-def _with_figures(found: Check, setup: Setup, plan: Plan | None) -> Check:
+def _with_figures(found: Check, setup: Setup, plan: StepPlan | None) -> Check:
     # The default's own gain would make every A look the same, so only a given one counts.
     gain = plan.gain if plan and setup.experiment.step else None
     premises, equation = Premises(setup, gain), setup.equation

@@ -14,9 +14,9 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from pushsa.markov import LongRun, reachable
-from pushsa.problems.sources import DRAW_BITS, Moves, Walk
 from pushsa_agent.arrays import Floats, Integers
 from pushsa_agent.errors import InputError
+from pushsa_agent.learning.sources import DRAW_BITS, Moves, Walk
 
 _WAITS = 32
 

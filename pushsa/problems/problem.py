@@ -2,14 +2,15 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Literal, Self
 
+from pushsa.problems.chain import Chain
 from pushsa.problems.models import Model
-from pushsa.problems.sources import Replay
 from pushsa_agent.arrays import Floats, Integers
 from pushsa_agent.errors import InputError
 from pushsa_agent.learning.drift import Terms
 from pushsa_agent.learning.private import Private
+from pushsa_agent.learning.sources import Replay
 from pushsa_coordinator.services.interfaces import Source
 
 _MISSING_TARGETS = (
@@ -30,6 +31,16 @@ class Problem(ABC):
     site_weights: Floats | None = None  # where the problem itself weights its agents
     sample_bytes: int = 4  # at most
     missing_part: str = ""  # why it cannot run from the experiment alone, if it cannot
+    why_untunable: str = ""  # why it needs a [step], if it does
+    has_private_matrix: bool = False  # the agents' own A are known to differ
+    has_jacobian: bool = False  # of K² numbers for each sample
+    is_linear: bool = True
+    # The rest is for finite data, which can be fitted exactly.
+    data: Literal["rows", "log"] | None = None
+    at_sites: bool = False  # no one else has seen it, and each site draws its own samples
+    is_in_order: bool = False  # its samples are not drawn at random
+    log_length: int | None = None
+    site_rows: list[bytes] = field(default_factory=list)  # of each of `files`, as doubles
     notes: list[str] = field(default_factory=list)
 
     @abstractmethod
@@ -39,10 +50,28 @@ class Problem(ABC):
         """A and b, if they are known."""
         return None
 
-    @property
-    def has_private_matrix(self) -> bool:
-        """Whether the agents' own A are known to differ."""
-        return False
+
+@dataclass(frozen=True, kw_only=True)
+class ChainProblem(Problem):
+    """One whose samples come from a finite chain, but which has no table of A(x)."""
+
+    chain: Chain
+
+    @classmethod
+    def of_terms(
+        cls,
+        terms: Terms,
+        chain: Chain,
+        own_samples: bool,
+        private: Private | None = None,
+        **fields: Any,
+    ) -> Self:
+        fields |= {"missing_part": _MISSING_TARGETS} if private else {}
+        fields |= {"own_samples": own_samples, "has_private_matrix": chain.owner is not None}
+        return cls(terms=terms, chain=chain, private=private, **fields)
+
+    def source(self, seed: int, replicas: int) -> Source:
+        return self.chain.walk(seed, replicas, self.agents if self.own_samples else None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +84,7 @@ class FiniteProblem(Problem):
     @classmethod
     def of(cls, model: Model, private: Private | None = None, **fields: Any) -> Self:
         fields |= {"missing_part": _MISSING_TARGETS} if private else {}
-        fields.setdefault("own_samples", model.own_samples)
+        fields |= {"own_samples": model.own_samples, "has_private_matrix": model.has_private_matrix}
         return cls(model=model, terms=model.terms, private=private, **fields)
 
     def source(self, seed: int, replicas: int) -> Source:
@@ -65,10 +94,6 @@ class FiniteProblem(Problem):
 
     def mean(self, influence: Floats) -> tuple[Floats, Floats]:
         return self.model.mean(influence)
-
-    @property
-    def has_private_matrix(self) -> bool:
-        return self.model.has_private_matrix
 
 
 def require_agents(agents: int | None) -> int:

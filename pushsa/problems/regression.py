@@ -1,4 +1,4 @@
-"""kind = "regression": least squares, with a row of a table as each round's sample."""
+"""kind = "regression": least squares, logistic or Poisson, with a row of a table as a sample."""
 
 from collections import Counter
 from pathlib import Path
@@ -7,13 +7,12 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
-from pushsa.inputs.schema import Experiment, File, Names, ProblemKeys, TableKeys, as_list
-from pushsa.problems.models import RankOneModel
-from pushsa.problems.problem import FiniteProblem, Problem, require_agents
-from pushsa.problems.sites import PooledSites, row_chain, sites_problem
+from pushsa.inputs.schema import Experiment, File, Names, ProblemKeys, Sites, TableKeys, as_list
+from pushsa.problems.problem import Problem, require_agents
+from pushsa.problems.sites import at_sites, files_problem, row_chain, rows_problem, write_receipts
 from pushsa_agent import limits
 from pushsa_agent.errors import InputError, listing
-from pushsa_agent.learning.private import PrivateTargets
+from pushsa_agent.learning.private import OwnRows, PrivateTargets, target_ranges
 from pushsa_agent.learning.tables import RankOneTerms
 from pushsa_agent.readers.regression import Columns, read_complete_rows
 from pushsa_agent.readers.tables import Dialect, read_table
@@ -32,13 +31,15 @@ class RegressionKeys(TableKeys, ProblemKeys):
     intercept: bool = True
     missing: Annotated[list[float | str], BeforeValidator(as_list)] = Field(default_factory=list)
     order: Literal["random", "sequential"] = "random"
+    family: Literal["gaussian", "binomial", "poisson"] | None = None
+    sites: Sites | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.require_one_of("file", "files") == "files":
-            self.forbid("goes with `file`; with `files`, name one `target`", "targets")
-            if self.target is None or self.private or self.samples == "shared":
-                raise ValueError("`files` needs `target`, and cannot be private or share samples")
+        if (key := self.require_one_of("file", "files", "sites")) != "file":
+            self.forbid(f"goes with `file`; with `{key}`, name one `target`", "targets")
+            if self.target is None or (self.private and self.files) or self.samples == "shared":
+                raise ValueError(f"`{key}` needs `target`, and cannot be private or share samples")
         elif self.targets:
             self.forbid("goes with `files` or private data; leave it out", "target")
         if not self.features and not self.intercept:
@@ -46,21 +47,24 @@ class RegressionKeys(TableKeys, ProblemKeys):
         return self
 
     def columns(self, *targets: str) -> Columns:
-        return Columns([*self.features, *targets], self.missing, self.dialect)
+        ranges = target_ranges(self.family or "gaussian", list(targets))
+        return Columns([*self.features, *targets], self.missing, self.dialect, ranges)
 
     def build(self, experiment: Experiment, agents: int | None) -> Problem:
         for key in ("features", "targets"):
             if repeated := [name for name, n in Counter(getattr(self, key)).items() if n > 1]:
                 raise InputError(f"`problem.{key}` lists {listing(repeated)} twice. Keep one.")
         names = ["intercept"] * self.intercept + self.features
-        return self._on_own_rows(names) if self.files else self._on_shared_rows(names, agents)
+        return (
+            self._on_own_rows(names) if self.file is None else self._on_shared_rows(names, agents)
+        )
 
     def public_part(self, problem: Problem, folder: Path) -> tuple[ProblemKeys, Problem]:
-        if isinstance(problem, PooledSites):
-            receipts = problem.write_receipts(len(self.features) + 1, folder)
+        if problem.site_rows:
+            receipts = write_receipts(problem, len(self.features) + 1, folder)
             keys = self.model_copy(update={"files": receipts})
             return keys, keys._on_own_rows(problem.names)
-        if not problem.private:
+        if not problem.private or self.file is None:
             return self, problem
         import pandas as pd
 
@@ -70,9 +74,16 @@ class RegressionKeys(TableKeys, ProblemKeys):
         return self.model_copy(update={"file": features}), problem
 
     def _on_own_rows(self, names: list[str]) -> Problem:
-        assert self.files and self.target
-        columns = self.columns(self.target)
-        return sites_problem(self.files, columns, names, self.intercept, self.order == "random")
+        assert self.target
+        reader = OwnRows(self.columns(self.target), self.intercept, self.family or "gaussian")
+        is_random = self.order == "random"
+        if self.files:
+            return files_problem(self.files, reader, names, is_random)
+        assert self.sites
+        is_linear = reader.family == "gaussian"
+        return at_sites(
+            self.sites, names, reader, "rows", is_linear=is_linear, is_in_order=not is_random
+        )
 
     def _on_shared_rows(self, names: list[str], agents: int | None) -> Problem:
         public = [] if self.private or self.targets is None else self.targets
@@ -82,15 +93,19 @@ class RegressionKeys(TableKeys, ProblemKeys):
         limits.require_at_most("rows", len(rows), limits.TRANSITIONS, "Use fewer rows.")
         features, targets = np.hsplit(rows, [len(self.features)])
         features = np.column_stack([np.ones((len(rows), int(self.intercept))), features])
-        terms = RankOneTerms.of_rows(
-            features, targets.T if public else np.zeros((1, len(rows))), None
+        family, offsets = (
+            self.family or "gaussian",
+            targets.T if public else np.zeros((1, len(rows))),
         )
         # The site's file is its own, so only what holds for any file is taken from the keys.
-        target = [self.target] if self.target else []
-        column = Columns(target, self.missing, Dialect(encoding=self.encoding))
-        return FiniteProblem.of(
-            RankOneModel(row_chain([len(rows)], self.order == "random"), terms, self.own_samples),
-            None if public else PrivateTargets(column, is_complete),
+        target, ranges = [self.target] if self.target else [], target_ranges(family, ["the target"])
+        column = Columns(target, self.missing, Dialect(encoding=self.encoding), ranges)
+        return rows_problem(
+            RankOneTerms.of_rows(features, offsets, None, family),
+            row_chain([len(rows)], self.order == "random"),
+            self.own_samples,
+            private=None if public else PrivateTargets(column, is_complete),
+            is_in_order=self.order != "random",
             names=names,
             agents=len(self.targets) if self.targets else require_agents(agents),
             agent_names=self.targets,

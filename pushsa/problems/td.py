@@ -1,22 +1,24 @@
-"""kind = "td": policy evaluation by TD(λ), from a list of transitions."""
+"""kind = "td": policy evaluation by TD(λ), on a table of transitions or on a log."""
 
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import model_validator
+from pydantic import BeforeValidator, Field, model_validator
 from scipy import sparse
 
-from pushsa.inputs.schema import Experiment, File, Probability
+from pushsa.inputs.schema import Experiment, File, Names, Probability, Sites, TableKeys, as_list
 from pushsa.markov import reachable
 from pushsa.problems.chain import Chain, stationary_law
 from pushsa.problems.linear import ArrayKeys, square, start_law
+from pushsa.problems.logs import log_problem
 from pushsa.problems.models import RankOneModel
-from pushsa.problems.problem import FiniteProblem, numbered, require_agents
+from pushsa.problems.problem import FiniteProblem, Problem, numbered, require_agents
 from pushsa_agent import limits
 from pushsa_agent.arrays import Floats, Integers
 from pushsa_agent.errors import InputError, blaming
+from pushsa_agent.learning.logs import OPTIONAL
 from pushsa_agent.learning.private import PrivateRewards
 from pushsa_agent.learning.tables import RankOneTerms
 from pushsa_agent.readers.arrays import (
@@ -25,6 +27,7 @@ from pushsa_agent.readers.arrays import (
     require_probabilities,
     require_shape,
 )
+from pushsa_agent.readers.tables import Dialect
 
 
 class Transitions(NamedTuple):
@@ -44,8 +47,8 @@ class Transitions(NamedTuple):
         return Transitions._make(column[kept] for column in self)
 
 
-class TDKeys(ArrayKeys):
-    file_keys = ("file", "policy_file", "features_file")
+class TDKeys(ArrayKeys, TableKeys):
+    file_keys = ("file", "log", "policy_file", "features_file")
 
     kind: Literal["td"]
     discount: Probability
@@ -54,14 +57,45 @@ class TDKeys(ArrayKeys):
     options: dict[str, Any] | None = None
     policy_file: File = None
     features_file: File = None
+    log: File = None
+    sites: Sites | None = None
+    features: Annotated[int, Field(ge=1)] | Names | None = None
+    next_features: Names | None = None
+    rewards: Names | None = None
+    terminated: str | None = None
+    truncated: str | None = None
+    ratio: str | None = None
+    missing: Annotated[list[float | str], BeforeValidator(as_list)] | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.require_one_of("environment", "file", "arrays") != "environment":
+        given = self.require_one_of("environment", "file", "arrays", "log", "sites")
+        if given != "environment":
             self.forbid("goes with `environment`", "options", "policy_file", "features_file")
+        columns = "next_features", "rewards", *OPTIONAL
+        if given not in ("log", "sites"):
+            self.forbid(
+                "goes with `log` or `sites`", "features", *columns, "missing", *Dialect._fields
+            )
+        elif self.samples == ("shared" if self.sites else "independent"):
+            raise ValueError("a `log` is shared, and `sites` have their own. Leave `samples` out")
+        elif not isinstance(self.features, list):
+            self.forbid("names a column, and so must `features`", *columns)
+            if self.sites and not self.features:
+                raise ValueError(
+                    "`sites` needs `features`: a table's columns or, for .npz, how many"
+                )
+        elif not self.rewards or len(self.next_features or ()) != len(self.features):
+            raise ValueError(
+                "name the columns of `rewards`, and as many `next_features` as `features`"
+            )
+        elif self.sites and len(self.rewards) > 1:
+            raise ValueError("each site's log has one column of `rewards`")
         return self
 
-    def build(self, experiment: Experiment, agents: int | None) -> FiniteProblem:
+    def build(self, experiment: Experiment, agents: int | None) -> Problem:
+        if self.given("log", "sites"):
+            return log_problem(self, agents)
         if self.environment is None:
             return _from_arrays(self, self.data(experiment), agents)
         from pushsa.problems.environments import td_from_environment  # Gymnasium is slow to load

@@ -3,14 +3,14 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pushsa.reporting.charts import Series, log_spread
-from pushsa.reporting.convergence import estimate_error, middle_80, recorded
+from pushsa.reporting.convergence import estimate_error, middle_80
 from pushsa.reporting.result import Result
 
 SCORES = ("mse", "estimate_mse", "disagreement", "seconds")
@@ -55,19 +55,20 @@ class Group:
 
     @cached_property
     def results(self) -> list[Result]:
-        """Those that finished, or else the first unfinished one. Their rounds are the same."""
+        """Those that finished, or else the first unfinished one."""
         begun = [(run.status, run.result) for run in self.runs if run.result]
         finished = [result for status, result in begun if status == "finished"]
         return finished or [result for status, result in begun if status != "diverged"][:1]
 
     def curve(self, metric: str, label: str, colour: str) -> Series:
-        first, shown = self.results[0], log_spread(self.results[0].records["round"])
-        by_run = np.column_stack([result.records[metric][shown] for result in self.results])
-        by_path = by_run
-        if metric == "mse" and first.summary["status"] == "finished":
-            by_path = np.hstack([result.states["replica_mse"][shown] for result in self.results])
-        series = recorded(first, metric, label)
-        return replace(series, y=by_run.mean(axis=1), band=middle_80(by_path), colour=colour)
+        """At the rounds that all recorded: a tuned run decides its own."""
+        rounds = reduce(np.intersect1d, (result.records["round"] for result in self.results))
+        rounds = rounds[log_spread(rounds)]
+        rows = [(result, result.records["round"].searchsorted(rounds)) for result in self.results]
+        by_path = by_run = np.column_stack([result.records[metric][at] for result, at in rows])
+        if metric == "mse" and self.results[0].summary["status"] == "finished":
+            by_path = np.hstack([result.states["replica_mse"][at] for result, at in rows])
+        return Series(label, rounds, by_run.mean(axis=1), colour, band=middle_80(by_path))
 
     def label(self, keys: Sequence[str]) -> str:
         if len(keys) == 1 and isinstance(self.settings[keys[0]], str):

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from pushsa.inputs.loading import load_experiment
-from pushsa.planning.plan import Plan, make_plan
+from pushsa.planning.plan import Plan
+from pushsa.planning.planner import make_plan
 from pushsa.reporting import references as refs
 from pushsa.reporting.convergence import convergence_figures, path_figures
 from pushsa.reporting.document import Document, Section
@@ -32,7 +33,7 @@ def write_report(folder: Path, plan: Plan) -> None:
         budget_s = max(_LEAST_BUDGET_S, _BUDGET_SHARE * result.summary["seconds"])
         if result.summary["status"] not in ("finished", "diverged"):
             budget_s = 0  # the user is waiting, or the user's code is at fault
-        references = refs.work_out(plan, result.records["round"], budget_s)
+        references = refs.work_out(plan, result.records, budget_s)
         refs.keep_references(folder, references)
         _document(folder, result, references).write(folder / "report.html")
     except Exception as error:
@@ -56,7 +57,7 @@ def run_document(folder: Path, budget_s: float | None) -> Document:
     is_running = result.summary["status"] == "running"
     if budget_s is None:
         budget_s = _LIVE_BUDGET_S if is_running else math.inf
-    references |= refs.work_out(plan, result.records["round"], budget_s)
+    references |= refs.work_out(plan, result.records, budget_s)
     if not is_running and not math.isfinite(budget_s):
         with suppress(OSError):  # a folder that can only be read still gives its report
             refs.keep_references(folder, references)

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from rich.filesize import decimal
 
-from pushsa.planning.plan import Plan
+from pushsa.planning.plan import Plan, StepPlan
 from pushsa.prediction.baselines import baseline_errors, can_centralise
 from pushsa.prediction.forecast.curve import quick_forecast
 from pushsa.prediction.forecast.dynamics import has_fixed_path, why_not_jump_linear
@@ -61,16 +61,21 @@ def kept_references(folder: Path) -> References:
     }
 
 
-def work_out(plan: Plan, recorded: Floats, budget_s: float) -> References:
+def work_out(plan: Plan, records: dict[str, Floats], budget_s: float) -> References:
     """Each costly one gets a share of the budget. A reference that fails says so in its note."""
-    rounds, share_s = recorded[log_spread(recorded)], budget_s / 3
-    makers: dict[str, Callable[[], Reference | None]] = {"arcs": partial(_arcs, plan)}
-    if len(rounds):
+    shown = log_spread(records["round"])
+    rounds, share_s = records["round"][shown], budget_s / 3
+    makers: dict[str, Callable[[], Reference | None]] = {}
+    if plan.setup.method != "fit":  # whose agents do not talk to each other
+        makers["arcs"] = partial(_arcs, plan)
+    if len(rounds) and makers:
         makers["traffic"] = partial(_traffic, plan, int(rounds[-1]))
-    if len(rounds) and budget_s and plan.setup.limit is not None:
+    if len(rounds) and makers and budget_s and plan.setup.limit is not None:
+        samples, most_s = records["samples"][shown], min(budget_s, _MAX_THEORY_S)
+        makers["efficient error"] = partial(_efficient, plan, rounds, samples, most_s)
+    if "efficient error" in makers and isinstance(plan, StepPlan):
         makers |= {
             "forecast": partial(_forecast, plan, rounds, min(share_s, _MAX_THEORY_S)),
-            "efficient error": partial(_efficient, plan, rounds, min(budget_s, _MAX_THEORY_S)),
             "bound": partial(_bound, plan, rounds),
             "centralised": partial(_baseline, plan, rounds, share_s, centralised=True),
             "no communication": partial(_baseline, plan, rounds, share_s, centralised=False),
@@ -95,7 +100,7 @@ def _within(rounds: Floats, at: list[int], values: list[float]) -> tuple[Floats,
     return x[shown], y[shown]
 
 
-def _forecast(plan: Plan, rounds: Floats, budget_s: float) -> Reference:
+def _forecast(plan: StepPlan, rounds: Floats, budget_s: float) -> Reference:
     if reason := why_not_jump_linear(plan.setup):
         return only_note(f"There is no exact forecast, as {reason}.")
     forecast = quick_forecast(plan, budget_s)
@@ -106,7 +111,7 @@ def _forecast(plan: Plan, rounds: Floats, budget_s: float) -> Reference:
     return Reference(x, y, f"The forecast is the exact mean{cut if x[-1] < rounds[-1] else ''}.")
 
 
-def _efficient(plan: Plan, rounds: Floats, budget_s: float) -> Reference | None:
+def _efficient(plan: Plan, rounds: Floats, samples: Floats, budget_s: float) -> Reference | None:
     setup, model = plan.setup, plan.setup.model
     if model is None or setup.equation is None or has_fixed_path(setup):
         return None
@@ -119,20 +124,22 @@ def _efficient(plan: Plan, rounds: Floats, budget_s: float) -> Reference | None:
     if covariance is None or (size := np.trace(covariance)) <= 1e-14 * sum(setup.limit**2):
         return None  # with no noise there is no such floor
     note = (
-        f"The efficient error, {size:.3g} / t, is the least that a method that learns from these "
-        "samples can have, on average and in the long run."
+        f"The efficient error, {size:.3g} / t after t samples, is the least that a method that "
+        "learns from them can have, on average and in the long run."
     )
-    return Reference(rounds[[0, -1]], size / rounds[[0, -1]], note)
+    return Reference(rounds, size / samples, note)
 
 
-def _bound(plan: Plan, rounds: Floats) -> Reference | None:
+def _bound(plan: StepPlan, rounds: Floats) -> Reference | None:
     from pushsa.prediction.bounds.curve import quick_bound
 
     bound = quick_bound(plan)
     return None if bound is None else Reference(*_within(rounds, *bound))
 
 
-def _baseline(plan: Plan, rounds: Floats, budget_s: float, centralised: bool) -> Reference | None:
+def _baseline(
+    plan: StepPlan, rounds: Floats, budget_s: float, centralised: bool
+) -> Reference | None:
     if plan.setup.agents == 1:
         return None
     if centralised and not can_centralise(plan):

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pushsa.storage import disk, integrity, wording
-from pushsa.storage.journal import METRICS, Journal
-from pushsa.storage.outputs import CSV_HEADER, outputs
+from pushsa.storage.journal import FORMAT_1_METRICS, METRICS, Journal
+from pushsa.storage.outputs import outputs
 from pushsa.storage.summary import read_summary
 from pushsa_agent.arrays import Floats, State
 
@@ -44,7 +44,10 @@ class Result:
     @property
     def interval(self) -> Floats | None:
         """95% limits, shaped (K, 2). If None, summary["no_interval"] says why."""
-        return self._array("interval")
+        interval = self._array("interval")  # JSON has null where an entry has no bounds
+        return (
+            None if interval is None else np.where(np.isnan(interval), [-np.inf, np.inf], interval)
+        )
 
     @property
     def standard_error(self) -> Floats | None:
@@ -66,7 +69,7 @@ class Result:
         """One row for each recorded round."""
         import pandas as pd
 
-        return pd.DataFrame(self.records).astype({"round": int})
+        return pd.DataFrame(self.records).astype({"round": int, "samples": int})
 
     @property
     def table(self) -> "pd.DataFrame":
@@ -120,7 +123,10 @@ def _from_journal(folder: Path, summary: dict[str, Any]) -> tuple[dict[str, Any]
     if not disk.is_locked(folder):
         summary = summary | {"status": "failed", "reason": "No process is running it."}
     found = outputs(Journal(folder).entries(), None, None, _MAX_LIVE_STATE_BYTES)
-    return (summary | disk.plain(found.summary), found.states) if found else (summary, {})
+    if found is None:
+        return summary, {}
+    answer = {key: summary[key] for key in ("estimate", "interval") if summary["estimate"]}
+    return summary | disk.plain(found.summary) | answer, found.states
 
 
 def _read_records(folder: Path, summary: dict[str, Any]) -> dict[str, Floats]:
@@ -147,9 +153,12 @@ def _read_records(folder: Path, summary: dict[str, Any]) -> dict[str, Floats]:
 
 def _parse_metrics(text: str) -> dict[str, Floats]:
     # The piece after the last line end is empty, or a row that is being written.
-    lines = text.removeprefix(CSV_HEADER).split("\n")[:-1]
+    header, *lines = text.split("\n")[:-1] or [",".join(METRICS)]
+    if (names := header.split(",")) not in ([*METRICS], [*METRICS[:FORMAT_1_METRICS]]):
+        raise ValueError
     rows = [[float(cell or "nan") for cell in line.split(",")] for line in lines]
-    return dict(zip(METRICS, np.reshape(rows, (len(rows), len(METRICS))).T.copy(), strict=True))
+    records = dict(zip(names, np.reshape(rows, (len(rows), len(names))).T.copy(), strict=True))
+    return records | {"samples": records.get("samples", records["round"])}
 
 
 def _rewrite_hint(folder: Path) -> str:

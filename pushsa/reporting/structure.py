@@ -21,7 +21,7 @@ from pushsa.reporting.convergence import ROUND, recorded
 from pushsa.reporting.layout import node_positions
 from pushsa.reporting.references import Reference, References, is_drawable
 from pushsa.reporting.result import Result
-from pushsa.storage.wording import agent
+from pushsa.storage.wording import agent, is_fit
 from pushsa_agent.arrays import Floats
 
 _MAX_NAMED = 24
@@ -29,7 +29,7 @@ _MAX_NAMED = 24
 
 def structure_figures(result: Result, references: References) -> Iterator[Figure]:
     names, influence = result.summary["agent_names"], result.summary["influence"]
-    if len(names) == 1:
+    if len(names) == 1 or is_fit(result.summary):
         return
     influence = None if influence is None else np.array(influence)
     if "arcs" in references and len(references["arcs"].x):

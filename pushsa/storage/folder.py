@@ -3,6 +3,7 @@
 import math
 import platform
 import time
+from bisect import bisect
 from importlib.metadata import version
 from itertools import count
 from pathlib import Path
@@ -13,8 +14,9 @@ import numpy as np
 from pushsa.analysis.rounds import burn_in
 from pushsa.inputs.loading import load_experiment
 from pushsa.inputs.schema import Experiment
-from pushsa.planning.plan import Plan
+from pushsa.planning.plan import Plan, StepPlan
 from pushsa.storage import disk, format1
+from pushsa.storage.integrity import checked_round
 from pushsa.storage.journal import Journal
 from pushsa.storage.saving import (
     experiment_digest,
@@ -101,6 +103,10 @@ def begin(plan: Plan, folder: Path, on: str) -> None:
 def amend(plan: Plan, folder: Path, on: str) -> None:
     """Before resuming a folder that is sound: `rounds` or the back end may have changed."""
     summary = read_summary(folder)
+    if summary.get("method", "steps") != plan.setup.method:
+        raise InputError(
+            "with this ending, it would be solved in another way. Start a new run.", folder
+        )
     if summary["format"] == 1:  # first, so that no folder claims checksums that it lacks
         Journal(folder).add_checksums()
         format1.name_state(folder, summary["algorithm"])
@@ -108,7 +114,9 @@ def amend(plan: Plan, folder: Path, on: str) -> None:
     changes = {
         "format": FORMAT,
         "on": on,
-        "no_interval": plan.outlook.no_interval,
+        "no_interval": plan.outlook.no_interval
+        if plan.setup.method == "steps"
+        else summary["no_interval"],
         disk.CHECKSUM: None,
     }
     disk.write_json(folder / "summary.json", description(plan) | summary | changes)
@@ -141,6 +149,7 @@ def _digests(experiment: Experiment) -> dict[str, Any]:
 
 def description(plan: Plan) -> dict[str, Any]:
     setup, outlook = plan.setup, plan.outlook
+    is_unknown = setup.communication.disconnected_agents or setup.problem.at_sites
     return {
         "name": setup.experiment.name,
         "problem": setup.experiment.problem.kind,
@@ -151,12 +160,11 @@ def description(plan: Plan) -> dict[str, Any]:
         "no_interval": outlook.no_interval,
         "algorithm": setup.rule_name,
         "weights": setup.communication.weights,
-        "step": str(plan.steps),
-        "gain": plan.step.gain_kind,
-        "estimator": plan.step.estimator,
+        "method": setup.method,
+        **plan.choices(),
         "replicas": setup.experiment.replicas,
         "agent_names": setup.network.names,
-        "influence": None if setup.communication.disconnected_agents else setup.influence,
+        "influence": None if is_unknown else setup.influence,
         "notes": outlook.notes,
     }
 
@@ -165,17 +173,37 @@ def writer_for(plan: Plan, folder: Path) -> RunWriter:
     setup, experiment = plan.setup, plan.setup.experiment
     max_bytes = experiment.record.max_megabytes * 1e6
     state_bytes = 8 * setup.agents * (experiment.replicas * setup.dimension + 1)
-    stride = math.ceil(len(plan.records) / max(1, max_bytes // state_bytes))
+    expected = len(plan.records) if experiment.fixed_rounds else bisect(plan.records, setup.rounds)
+    stride = math.ceil(max(1, expected) / max(1, max_bytes // state_bytes))
+    steps = plan.steps if isinstance(plan, StepPlan) else None
     return RunWriter(
         folder=folder.resolve(),
-        rounds=experiment.rounds,
+        length=length_of(experiment),
+        batch=setup.batch,
         agent_names=setup.network.names,
         limit=None if plan.outlook.limit is None else np.array(plan.outlook.limit),
         influence=np.array(setup.influence),
-        burn_in=None if plan.program.averaging == "none" else burn_in(experiment.rounds),
-        interval_steps=None if plan.outlook.no_interval else plan.steps,
-        state_rounds=frozenset(plan.records[::-stride]),
+        burn_in=None if plan.program.averaging == "none" else burn_in(setup.rounds),
+        interval_steps=None if plan.outlook.no_interval else steps,
+        thinned_rounds=frozenset(plan.records) - frozenset(plan.records[::-stride]),
         max_state_bytes=max_bytes,
         blow_up_size=plan.outlook.blow_up_size,
-        may_recover=plan.step.power > 0,
+        may_recover=steps is None or steps.power > 0,
     )
+
+
+def length_of(experiment: Experiment) -> dict[str, Any]:
+    if rounds := experiment.fixed_rounds:
+        return {"rounds": rounds}
+    return experiment.stop.model_dump(exclude_none=True) if experiment.stop else {}
+
+
+def require_no_shorter(folder: Path, experiment: Experiment) -> None:
+    """Raises DamageError too, if the run cannot go on."""
+    done = checked_round(folder, summary := read_summary(folder))
+    if (experiment.fixed_rounds or done) < done:
+        raise InputError(f"`rounds` cannot be less than the {done:,} already run.", folder)
+    if summary.get("method") == "online" and (experiment.samples or math.inf) < summary["samples"]:
+        raise InputError(
+            f"it has taken {summary['samples']:,} samples already. Ask for more.", folder
+        )

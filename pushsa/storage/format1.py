@@ -67,7 +67,7 @@ def _close(one: Any, other: Any, size: Any) -> bool:
 
 
 def _adds_up(entry: Entry, earlier_round: int) -> bool:
-    round, mse, disagreement, min_push_weight, _ = entry.metrics
+    round, mse, disagreement, min_push_weight, *_ = entry.metrics
     if not (earlier_round < round == entry.round and _close(entry.replica_mse.mean(), mse, 0)):
         return False
     if not entry.theta.size:

@@ -3,9 +3,9 @@
 The checkpoint holds the journal's length, so replacing that one file commits both. What lies
 past that length is the tail, which a crash may have torn. Before it, a bad entry is damage.
 
-An entry is little-endian doubles: five field sizes, and then the fields, flat. The first size is
-always 5, so its four low bytes are spare, and hold the CRC-32 of the rest of the entry. Format 1
-left them zero. As adding checksums moves no entry, a checkpoint fits the journal before and after.
+An entry is little-endian doubles: five field sizes, and then the fields, flat. The first size is a
+small whole number, so its four low bytes are spare, and hold the CRC-32 of the rest of the entry.
+Format 1 left them zero. Adding checksums moves no entry, so a checkpoint fits before and after.
 """
 
 import os
@@ -18,9 +18,11 @@ import numpy as np
 
 from pushsa.storage import disk
 from pushsa_agent.arrays import Floats, State
+from pushsa_agent.protocol.messages import Answer
 from pushsa_coordinator.services.interfaces import BEGINNING, Checkpoint
 
-METRICS = ("round", "mse", "disagreement", "min_push_weight", "seconds")
+METRICS = ("round", "mse", "disagreement", "min_push_weight", "seconds", "samples")
+FORMAT_1_METRICS = 5  # the first so many
 
 _CRC_BYTES = 4
 
@@ -35,6 +37,10 @@ class Entry(NamedTuple):
     @property
     def round(self) -> int:
         return int(self.metrics[0])
+
+    @property
+    def samples(self) -> int:
+        return int(self.metrics[-1]) if len(self.metrics) > FORMAT_1_METRICS else self.round
 
 
 class Saved(NamedTuple):
@@ -93,6 +99,7 @@ class Journal:
             "seconds": np.array(seconds),
         }
         groups = {"learners": checkpoint.learners, "source": checkpoint.source}
+        groups |= {"tuner": checkpoint.tuner, "answer": _as_arrays(checkpoint.answer)}
         groups |= {str(agent): links for agent, links in enumerate(checkpoint.links)}
         arrays |= {
             f"{group}.{key}": v for group, state in groups.items() for key, v in state.items()
@@ -108,9 +115,12 @@ class Journal:
         for name, array in arrays.items():
             group, _, key = name.rpartition(".")
             groups.setdefault(group, {})[key] = array
-        top, learners, source = (groups.pop(group, {}) for group in ("", "learners", "source"))
+        named = "", "learners", "source", "tuner", "answer"
+        top, learners, source, tuner, answer = (groups.pop(group, {}) for group in named)
         links = [groups[str(agent)] for agent in range(len(groups))]
-        checkpoint = Checkpoint(int(top["round"]), learners, links, source)
+        checkpoint = Checkpoint(
+            int(top["round"]), learners, links, source, tuner, _as_answer(answer)
+        )
         return Saved(checkpoint, length, float(top["seconds"]))
 
     def roll_back(self) -> Saved:
@@ -119,6 +129,21 @@ class Journal:
         with self._entries.open("ab") as file:
             file.truncate(saved.journal_bytes)
         return saved
+
+
+def _as_arrays(answer: Answer | None) -> State:
+    fields = answer._asdict() if answer else {}
+    return {name: np.array(value) for name, value in fields.items() if value is not None}
+
+
+def _as_answer(arrays: State) -> Answer | None:
+    if not arrays:
+        return None
+    samples, reason, is_settled, notes = (
+        arrays[name].tolist() for name in ("samples", "no_interval", "is_settled", "notes")
+    )
+    estimate, interval, errors = map(arrays.get, ("estimate", "interval", "standard_error"))
+    return Answer(samples, estimate, interval, errors, reason, is_settled, tuple(notes))
 
 
 def _write(file: BinaryIO, entry: Entry) -> None:
@@ -147,5 +172,5 @@ def _read(file: BinaryIO, bytes_left: int) -> Entry | None:
         theta = theta.reshape(replicas, len(weight), -1) if len(weight) else theta.reshape(0)
     except (ValueError, ZeroDivisionError):  # cut short, or the sizes fit no entry
         return None
-    is_entry = len(metrics) == len(METRICS) and metrics[0].is_integer()
+    is_entry = len(metrics) in (FORMAT_1_METRICS, len(METRICS)) and metrics[0].is_integer()
     return Entry(metrics, replica_mse, total, theta, weight) if is_entry else None

@@ -11,13 +11,18 @@ from pushsa.storage.journal import METRICS, Entry
 from pushsa_agent.arrays import State
 from pushsa_agent.learning.steps import Steps
 
-CSV_HEADER = ",".join(METRICS) + "\n"
+
+def csv_text(entries: Iterable[Entry], columns: int = len(METRICS)) -> str:
+    rows = (csv_row(entry, columns) for entry in entries)
+    return "".join([",".join(METRICS[:columns]), "\n", *rows])
 
 
-def csv_row(entry: Entry) -> str:
-    *errors, seconds = entry.metrics[1:].tolist()
+def csv_row(entry: Entry, columns: int = len(METRICS)) -> str:
+    *errors, seconds = entry.metrics[1:5].tolist()
     cells = ("" if math.isnan(value) else repr(value) for value in errors)
-    return f"{entry.round},{','.join(cells)},{seconds:.3f}\n"
+    return (
+        ",".join([str(entry.round), *cells, f"{seconds:.3f}", str(entry.samples)][:columns]) + "\n"
+    )
 
 
 class Outputs(NamedTuple):
@@ -66,7 +71,7 @@ def outputs(
     }
     summary = {
         "rounds": last.round,
-        "samples": last.round,
+        "samples": last.samples,
         "seconds": last.metrics[4],
         "estimate": answer.mean(axis=0),
         "interval": overall,

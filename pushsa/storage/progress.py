@@ -50,8 +50,13 @@ def _read_progress(folder: Path) -> dict[str, Any] | None:
 
 
 def describe(status: dict[str, Any]) -> str:
-    parts = [f"round {status['round']:,} of {status['rounds']:,}"]
-    if status["rate"] > 0.01:
+    parts = [
+        f"round {status['round']:,}" + f" of {status['rounds'] or 0:,}" * bool(status["rounds"])
+    ]
+    if not status["rounds"]:
+        most = status["most_samples"]
+        parts.append(f"{status['samples']:,}{f' of {most:,}' if most else ''} samples")
+    elif status["rate"] > 0.01:
         left = timedelta(seconds=round((status["rounds"] - status["round"]) / status["rate"]))
         parts += [f"{status['rate']:,.0f} a second", f"{left} left"]
     for name in ("mse", "disagreement"):
@@ -64,6 +69,7 @@ def status_of(folder: Path) -> dict[str, Any]:
     """What `pushsa status` prints: figures, and the same as lines of `text`."""
     summary, progress = read_summary(folder), progress_of(folder)
     found = {"status": summary["status"], "round": summary["rounds"], "rate": 0.0, "waiting": []}
+    found["estimate"] = summary["estimate"]
     found["recoveries"] = summary["recoveries"]
     resume = f"To go on: pushsa resume {shlex.quote(str(folder))}"
     if summary["private_data"]:  # which only the agents' own hosts can read
@@ -88,13 +94,13 @@ def status_of(folder: Path) -> dict[str, Any]:
 
 
 @contextmanager
-def watching(folder: Path, rounds: int, show: bool) -> Iterator[Callable[[], None]]:
+def watching(folder: Path, show: bool) -> Iterator[Callable[[], None]]:
     """Gives a function to call now and then: a bar on a terminal, and lines elsewhere."""
     is_live = show and (errors.is_terminal or errors.is_jupyter)
     columns = BarColumn(bar_width=16), TextColumn("{task.description}", markup=False)
     notice, line_at = "", time.monotonic() + _LINE_EVERY_S
     bar = Progress(*columns, console=errors, transient=True, auto_refresh=False)
-    task = bar.add_task("starting", total=rounds)
+    task = bar.add_task("starting", total=None)
 
     def on_tick() -> None:
         nonlocal notice, line_at
@@ -104,7 +110,14 @@ def watching(folder: Path, rounds: int, show: bool) -> Iterator[Callable[[], Non
             log.warning("%s", status["notice"])
         notice = status["notice"]
         if is_live:
-            bar.update(task, completed=status["round"], description=describe(status), refresh=True)
+            done, total = ("round", "rounds") if status["rounds"] else ("samples", "most_samples")
+            bar.update(
+                task,
+                completed=status[done],
+                total=status[total],
+                description=describe(status),
+                refresh=True,
+            )
         elif show and time.monotonic() > line_at:
             line_at = time.monotonic() + _LINE_EVERY_S
             log.info("%s", describe(status))

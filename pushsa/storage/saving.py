@@ -51,8 +51,8 @@ def experiment_digest(experiment: Experiment, inputs: dict[str, str]) -> str:
     values = as_mapping(experiment)
     for key, table, slot in file_slots(values):
         table[slot] = inputs[key]
-    for key in ("rounds", "cluster", "code"):
-        del values[key]
+    for key in ("rounds", "stop", "cluster", "code"):
+        values.pop(key, None)
     return hashlib.sha256(
         json.dumps([values, inputs], sort_keys=True, default=str).encode()
     ).hexdigest()

@@ -41,3 +41,9 @@ def _why_no_run(folder: Path) -> str:
     if (folder / BEGINNING_MARK).exists():
         return "this run stopped before its first round. Give the command that began it again."
     return "this is not a run folder: it has no summary.json of pushsa's."
+
+
+def has_finished(summary: dict[str, Any], length: dict[str, Any]) -> bool:
+    """Whether the run has come to this end, and not only to an earlier one."""
+    reached = summary.get("length", {"rounds": summary["rounds"]})
+    return bool(summary["status"] == "finished" and reached == length)

@@ -25,7 +25,18 @@ def tally(statuses: Counter[str]) -> str:
     return ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
 
 
+def is_fit(summary: Summary) -> bool:
+    return summary.get("method") == "fit"
+
+
 def choices(summary: Summary) -> str:
+    if is_fit(summary):
+        return "an exact fit, by whole passes over the data"
+    if summary.get("method") == "online":
+        gain = "a learned gain" if summary["gain"] == "learned" else "the model's gain"
+        return (
+            f"{summary['algorithm']} with {summary['weights']} weights and {gain}, tuned as it runs"
+        )
     return (
         f"{summary['algorithm']} with {summary['weights']} weights, step {summary['step']}, "
         f"gain {summary['gain']}, estimator {summary['estimator']}"
@@ -39,8 +50,14 @@ def headline(summary: Summary) -> str:
     verb = verbs.get(status, f"{status.capitalize()} after")
     agents = counted(len(summary["agent_names"]), "agent")
     replicas = f" and {summary['replicas']:,} replicas" if summary["replicas"] > 1 else ""
-    pace = f" in {seconds:,.1f} s ({rounds / seconds:,.0f} rounds a second)" if seconds else ""
-    return f"{verb} {counted(rounds, 'round')} with {agents}{replicas}{pace}."
+    samples, done = summary.get("samples", rounds), counted(rounds, "round")
+    if is_fit(summary):
+        return f"{verb} {done} of an exact fit with {agents} in {seconds:,.1f} s."
+    count, unit = (samples, "samples") if samples > rounds else (rounds, "rounds")
+    pace = f" in {seconds:,.1f} s ({count / seconds:,.0f} {unit} a second)" if seconds else ""
+    done += f" and {samples:,} samples" * (samples > rounds)
+    doubt = " The estimate is not known to have settled." * (summary.get("settled") is False)
+    return f"{verb} {done} with {agents}{replicas}{pace}.{doubt}"
 
 
 def limits_differ(summary: Summary) -> bool:
@@ -69,12 +86,18 @@ def _answer_columns(summary: Summary) -> dict[str, list[float]]:
     elif estimate:
         if errors := summary["standard_error"]:
             # The estimate is not quite least squares, and the interval must make up for that.
-            half = NORMAL_QUANTILE * np.hypot(errors, np.subtract(estimate, summary["limit"]))
+            half = NORMAL_QUANTILE * np.hypot(
+                errors, np.subtract(estimate, summary["limit"] or estimate)
+            )
             columns["robust s.e."] = errors
             columns["95% from"], columns["95% to"] = np.add(estimate, [-half, half]).tolist()
-        if interval:
+        if interval and is_fit(summary) and np.diff(interval).any():
+            columns["95% from"], columns["95% to"] = np.transpose(interval).tolist()
+        elif is_fit(summary) and not interval:
+            columns = {name: values for name, values in columns.items() if "95%" not in name}
+        elif interval and not is_fit(summary):
             columns["solver's error"] = abs(np.transpose(interval) - estimate).max(axis=0).tolist()
-    columns["θ*"] = summary["limit"]
+    columns["θ*"] = None if is_fit(summary) else summary["limit"]
     if limits_differ(summary):
         columns["plain average"] = summary["average_limit"]
     return {name: values for name, values in columns.items() if values is not None}
@@ -100,6 +123,8 @@ def verdict(summary: Summary) -> str:
 
 def accuracy(summary: Summary) -> str:
     estimate, limit = summary["estimate"], summary["limit"]
+    if is_fit(summary):
+        return "It is the exact fit of all the data, and every agent has it."
     if limit is None:
         return f"θ* is not known here. The agents' disagreement is {summary['disagreement']:.3g}."
     error = float(np.linalg.norm(np.subtract(estimate, limit)))
@@ -114,7 +139,7 @@ def remarks(summary: Summary) -> list[str]:
 
 
 def caveats(summary: Summary) -> list[str]:
-    said = []
+    said = list(summary.get("findings", ()))
     if limits_differ(summary):
         low, high = min(summary["influence"]), max(summary["influence"])
         said.append(
@@ -136,11 +161,17 @@ def caveats(summary: Summary) -> list[str]:
 
 def _on_intervals(summary: Summary) -> list[str]:
     reason = summary["no_interval"]
-    if not _is_regression(summary):
+    if not _is_regression(summary) or (is_fit(summary) and reason):
         return [f"No 95% interval: {reason}."] if reason else []
     confidence = "The 95% limits are a confidence interval, from robust (HC0) standard errors."
+    if is_fit(summary):
+        if np.diff(summary["interval"]).any():
+            return ["The 95% limits come from the spread between stretches of the readings."]
+        return [
+            confidence if summary["standard_error"] else "Standard errors need the targets' rows."
+        ]
     solver = (
-        "The solver's error is how far the estimate may be from least squares (θ*), with 95% "
+        "The solver's error is how far the estimate may be from the exact fit (θ*), with 95% "
         "confidence. More rounds shrink it."
     )
     return [

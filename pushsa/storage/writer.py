@@ -1,41 +1,48 @@
 """Writes the run folder for both back ends. The collector loads this, so it needs only NumPy."""
 
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pushsa.storage import disk
+from pushsa.storage.estimate import RunningEstimate
 from pushsa.storage.journal import Entry, Journal
-from pushsa.storage.outputs import CSV_HEADER, csv_row, outputs
+from pushsa.storage.outputs import csv_row, csv_text, outputs
+from pushsa.storage.summary import has_finished
 from pushsa_agent.arrays import Floats, State
 from pushsa_agent.learning.divergence import CEILING, require_below
 from pushsa_agent.learning.learner import Reading
 from pushsa_agent.learning.steps import Steps
 from pushsa_agent.protocol.members import role_of
-from pushsa_agent.protocol.messages import Identity, Outcome, Overview
+from pushsa_agent.protocol.messages import Answer, Identity, Outcome, Overview
 from pushsa_coordinator.services.interfaces import Checkpoint, Epoch
 
 _NOTHING = np.empty(0)
+_TELL_EVERY_S = 1.0  # how often the running estimate is written
 
 
 @dataclass
 class RunWriter:
     folder: Path
-    rounds: int
+    length: dict[str, Any]  # the keys that say when the run ends
+    batch: int
     agent_names: list[str]
     limit: Floats | None
     influence: Floats
     burn_in: int | None  # None where the estimate is the last state
     interval_steps: Steps | None  # None where no interval can be trusted
-    state_rounds: frozenset[int]  # where every agent's θ is kept
+    thinned_rounds: frozenset[int]  # records that leave out the agents' θ
     max_state_bytes: float
     blow_up_size: float
     may_recover: bool  # a shrinking step can come back from a wild start
     _began_at: float = 0.0
+    _told_at: float = 0.0
+    _samples: int = 0
+    _running: RunningEstimate = field(default_factory=RunningEstimate)
 
     @property
     def _journal(self) -> Journal:
@@ -46,16 +53,14 @@ class RunWriter:
         return summary
 
     def update(self, **changes: Any) -> None:
-        summary = self.summary() | changes
-        disk.write_json(self.folder / "summary.json", summary | {"samples": summary["rounds"]})
+        disk.write_json(self.folder / "summary.json", self.summary() | changes)
 
     def ledgers(self) -> list[State]:
         """On lossy links, each agent's at the last checkpoint."""
         return self._journal.saved().checkpoint.links
 
     def is_finished(self) -> bool:
-        summary = self.summary()
-        return bool(summary["status"] == "finished" and summary["rounds"] == self.rounds)
+        return has_finished(self.summary(), self.length)
 
     @disk.writing()
     def open_epoch(self, members: Sequence[Identity]) -> Epoch:
@@ -68,11 +73,13 @@ class RunWriter:
             status="running",
             reason="",
             rounds=saved.checkpoint.round,
+            **{} if saved.checkpoint.answer else {"interval": None},
             epoch=summary["epoch"] + 1,
             recoveries=summary["recoveries"] + is_recovery,
             private_data=digests,
         )
-        self._rewrite_metrics()
+        self._running = RunningEstimate()
+        self._rewrite_metrics(map(self._note, self._journal.entries()))
         if members:
             disk.write_json(self.folder / "processes.json", list(map(self._process, members)))
         by_member = {int(member): digest for member, digest in digests.items()}
@@ -84,13 +91,18 @@ class RunWriter:
         place = {"host": identity.host, "pid": identity.pid, "address": identity.address}
         return {"role": role, "name": name, **place}
 
-    def _rewrite_metrics(self) -> None:
+    def _note(self, entry: Entry) -> Entry:
+        self._running.add(entry.round, entry.total, entry.theta, entry.push_weight)
+        self._samples = entry.samples
+        return entry
+
+    def _rewrite_metrics(self, entries: Iterable[Entry]) -> None:
         with disk.replacing(self.folder / "metrics.csv", durable=False) as file:
-            file.write("".join([CSV_HEADER, *map(csv_row, self._journal.entries())]).encode())
+            file.write(csv_text(entries).encode())
 
     @disk.writing()
-    def record(self, round: int, reading: Reading) -> None:
-        is_excused = self.may_recover and round < self.rounds
+    def record(self, round: int, samples: int, reading: Reading) -> None:
+        is_excused = self.may_recover and round < self.length.get("rounds", 0)
         require_below(CEILING if is_excused else self.blow_up_size, round, reading.theta)
 
         # mse = disagreement + the error of the mean, with one pass over the large array.
@@ -100,47 +112,96 @@ class RunWriter:
         disagreement = np.einsum("rnk,rnk->r", apart, apart) / theta.shape[1]
         mse = disagreement + (np.nan if self.limit is None else ((mean - self.limit) ** 2).sum(1))
         seconds = time.monotonic() - self._began_at
-        metrics = [round, mse.mean(), disagreement.mean(), reading.push_weight.min(), seconds]
+        metrics = [
+            round,
+            mse.mean(),
+            disagreement.mean(),
+            reading.push_weight.min(),
+            seconds,
+            samples,
+        ]
 
         total = _NOTHING
         if self.burn_in is not None and round >= self.burn_in:
             total = np.einsum("n,nrk->rk", self.influence, np.ascontiguousarray(reading.total))
-        state = (theta, reading.push_weight) if round in self.state_rounds else (_NOTHING,) * 2
+        state = (_NOTHING,) * 2 if round in self.thinned_rounds else (theta, reading.push_weight)
         entry = Entry(np.array(metrics), mse, total, *state)
-        self._journal.append(entry)
+        self._journal.append(self._note(entry))
         with (self.folder / "metrics.csv").open("a") as file:
             file.write(csv_row(entry))
 
     @disk.writing()
     def save(self, checkpoint: Checkpoint) -> None:
-        self._journal.save(checkpoint, time.monotonic() - self._began_at)
+        self._journal.save(checkpoint, (now := time.monotonic()) - self._began_at)
+        if checkpoint.answer:
+            self.update(rounds=checkpoint.round, **_in_summary(checkpoint.answer))
+        elif now - max(self._told_at, self._began_at) > _TELL_EVERY_S:
+            self._told_at, estimate = now, self._running.estimate()
+            self.update(rounds=checkpoint.round, samples=self._samples, estimate=estimate)
+
+    def answer(self) -> Answer | None:
+        summary = self.summary()
+        if summary["estimate"] is None and not summary.get("samples"):
+            return None
+        estimate, interval, errors = (
+            None if summary.get(key) is None else np.array(summary[key], float)
+            for key in ("estimate", "interval", "standard_error")
+        )
+        reason = summary["no_interval"] or "it comes at the end" * (interval is None)
+        rest = summary.get("settled"), tuple(summary.get("findings", ()))
+        return Answer(
+            summary.get("samples", summary["rounds"]), estimate, interval, errors, reason, *rest
+        )
 
     @disk.writing()
     def show(self, overview: Overview) -> None:
-        status = {**overview._asdict(), "rounds": self.rounds, "time": time.time()}
+        status = {**overview._asdict(), "time": time.time(), "samples": self._samples}
+        status |= {"rounds": self.length.get("rounds"), "most_samples": self.length.get("samples")}
         disk.write_json(self.folder / "status.json", status, durable=False)
 
     def close(self, outcome: Outcome) -> None:
         """Write the results so far. This may be done again, by whoever outlives the collector."""
         for name in ("processes.json", "status.json"):
             (self.folder / name).unlink(missing_ok=True)
-        status = {"left": "interrupted", "refused": "failed"}.get(outcome.status, outcome.status)
+        status = outcome.stored_status
         saved, entries = self._journal.saved(), self._journal.entries()
-        needed = int(np.max(saved.checkpoint.learners.get("interval_rounds", 0)))
-        is_short = status == "finished" and needed > self.rounds
+        needed = int(np.max(saved.checkpoint.learners.get("interval_rounds", 0))) // self.batch
+        is_short = status == "finished" and needed > saved.checkpoint.round
         steps = self.interval_steps if status == "finished" and not is_short else None
         results = outputs(entries, self.burn_in, steps, self.max_state_bytes)
         changes: dict[str, Any] = {"rounds": saved.checkpoint.round, "seconds": saved.seconds}
+        answer, tuner = saved.checkpoint.answer, saved.checkpoint.tuner
+        if results and answer and answer.estimate is not None:
+            own = np.full(
+                (1, len(answer.estimate), 2), np.nan if answer.interval is None else answer.interval
+            )
+            results.states["estimate"] = tuner.get("estimates", answer.estimate[None])
+            results.states["interval"] = tuner.get("intervals", own)
         if results:
             with disk.replacing(self.folder / "states.npz") as file:
                 np.savez(file, allow_pickle=False, **results.states)
             is_later = changes["rounds"] >= results.summary["rounds"]
             changes = results.summary | (changes if is_later else {})
-        self._rewrite_metrics()
-        answer = {"estimate": None} if status == "diverged" else {}
+        self._rewrite_metrics(self._journal.entries())
+        changes |= _in_summary(answer) if answer else {}
+        if status == "diverged" or (outcome.status == "refused" and not answer):
+            changes["estimate"] = None
         if is_short:
             changes["no_interval"] = (
                 "an agent's private data has rare, large outcomes, which a run this short may "
                 f"miss. To get one, set rounds = {needed} or more"
             )
-        self.update(**changes | answer, status=status, reason=outcome.reason)
+        self.update(**changes, length=self.length, status=status, reason=outcome.reason)
+
+
+def _in_summary(answer: Answer) -> dict[str, Any]:
+    """Where the sums give no standard errors, the planner's stay."""
+    errors = {} if answer.standard_error is None else {"standard_error": answer.standard_error}
+    return errors | {
+        "samples": answer.samples,
+        "estimate": answer.estimate,
+        "interval": answer.interval,
+        "no_interval": answer.no_interval,
+        "settled": answer.is_settled,
+        "findings": answer.notes,
+    }

@@ -28,7 +28,14 @@ def test_the_folder_of_a_cluster_run(no_orphans):
     assert len(summary["inputs"]["problem.file"]) == 64
 
     metrics = pd.read_csv("run/metrics.csv")
-    assert list(metrics) == ["round", "mse", "disagreement", "min_push_weight", "seconds"]
+    assert list(metrics) == [
+        "round",
+        "mse",
+        "disagreement",
+        "min_push_weight",
+        "seconds",
+        "samples",
+    ]
     assert 180 < len(metrics) < 240
     assert metrics[["round", "mse"]].iloc[-1].tolist() == pytest.approx(
         [2000, summary["mse"]], rel=1e-14

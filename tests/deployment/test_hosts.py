@@ -33,7 +33,7 @@ def test_eight_agents_behind_firewalls_and_a_reset_give_the_localhost_bits():
     with lan(*deploy(experiment)) as hosts:
         for host in hosts.values():
             host.drop("firewall", "tcp flags syn / syn,ack tcp dport != { 7470, 7500-7510 }")
-        processes = [host.take_seat(name) for name, host in hosts.items()]
+        processes = [host.run_member(name) for name, host in hosts.items()]
         await_round("run", 600)
         addresses = {each["address"].partition(":")[0] for each in read("run", "processes.json")}
         hosts["agent-3"].drop("cut", "tcp dport 7506", "reject with tcp reset")
@@ -56,6 +56,6 @@ def test_eight_agents_behind_firewalls_and_a_reset_give_the_localhost_bits():
 def test_a_link_that_cannot_be_made_is_named(advertised, complaint):
     deploy(linear(2, cluster={"liveness_s": 1}))
     with lan("coordinator", "far") as hosts:
-        hosts["far"].take_seat("agent-1", "--advertise", advertised)
-        *_, collector = map(hosts["coordinator"].take_seat, ["agent-0", *SERVICES])
+        hosts["far"].run_member("agent-1", "--advertise", advertised)
+        *_, collector = map(hosts["coordinator"].run_member, ["agent-0", *SERVICES])
         assert complaint in finish(collector, 4).stderr

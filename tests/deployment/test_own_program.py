@@ -8,7 +8,7 @@ import pytest
 
 import pushsa
 from pushsa.examples import cartpole
-from pushsa_agent.learning.stream import LiveSource
+from pushsa.problems.live_source import LiveSource
 
 WITHOUT_CODE = {"problem.source": None, "problem.reward": None}
 AGENTS = [f"agent-{agent}" for agent in range(4)]
@@ -48,7 +48,7 @@ def test_cartpole_stepped_live_reaches_the_fixed_point_of_the_mean_reward(deploy
     agents.finish()
     expected = least_squares_td(rounds)
     error = np.linalg.norm(pushsa.load(cluster.results).estimate - expected)
-    assert error < 0.05 * np.linalg.norm(expected)
+    assert error < 1e-9 * np.linalg.norm(expected)
 
 
 def test_samples_that_run_out_fail_the_run(deployment):
@@ -75,7 +75,7 @@ def test_callbacks_are_asked_for_where_they_are_needed_and_only_there(deployment
     [(([1, 2], [1]), "has 2 and 1 features"), (([1], [1], False, False, [5]), "same count")],
 )
 def test_a_transition_of_another_size_is_named(second, complaint):
-    source = LiveSource(lambda: [([1], [1]), second], size=1)
+    source = LiveSource([lambda: [([1], [1]), second]], (1,), size=1)
     source.take(1)
     with pytest.raises(ValueError, match=complaint):
         source.take(1)

@@ -10,6 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pushsa_agent.learning.learner import Reading
+from pushsa_agent.learning.steps import Steps
+from pushsa_agent.learning.stretch import Stretch
 from pushsa_agent.protocol import messages as m
 from pushsa_agent.protocol import wire
 from pushsa_agent.protocol.graphs import Graphs
@@ -23,7 +25,7 @@ MESSAGES = [
     m.KeepAlive(),
     m.Open("t", (_IDENTITY,)),
     m.Start(1, 5, _SNAPSHOT, 7471, "a:1", "b:2"),
-    m.Grant(1, 5, 9, {"push_weights": np.ones(2)}),
+    m.Grant(1, 5, 9, 50, 90, True),
     m.Overview(5, 1.5, ("waits",), ""),
     m.Stop(m.Outcome("finished")),
     m.Probe(1),
@@ -32,8 +34,10 @@ MESSAGES = [
     m.Share(1, 5, bytes(16)),
     m.Parcel(1, 5, 2, bytes(16)),
     m.Receipt(1, 5, 2),
-    m.Report(1, 0, 5, Reading(np.ones((1, 2)), np.array(1.0), np.ones((1, 2))), _SNAPSHOT),
+    m.Report(1, 0, 5, Reading(np.ones((1, 2)), np.array(1.0), np.ones((1, 2))), _SNAPSHOT, {}),
     m.Position(1, 5, {"round": np.array(5)}),
+    m.Tuning(1, Stretch(5, 9, 50, 90, Steps(1.0, 1.0, 2.5), 4), {"gain": np.ones((1, 2, 2))}),
+    m.Answer(90, np.ones(2), None, np.ones(2), "why", False, ("note",)),
 ]
 
 

@@ -106,7 +106,7 @@ def test_real_loss_between_network_namespaces(no_orphans):
         for agent in agents:
             agent.drop("loss", f"{among(agents)} numgen random mod 100 < 30")
         agents[1].drop("dead", among(agents[:1]))
-        processes = [host.take_seat(name, stderr=None) for name, host in hosts.items()]
+        processes = [host.run_member(name, stderr=None) for name, host in hosts.items()]
 
         def reach(round):
             wait_for(lambda: (read("run", "status.json") or {}).get("round", -1) >= round, 3000)

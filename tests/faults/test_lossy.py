@@ -108,7 +108,7 @@ def test_a_value_that_is_not_finite_names_its_sender(links, poison):
     receiver = job.exchange(1, Mock(try_receive=lambda: None), float, 1, 0, Snapshot({}, {}))
     values = np.array([poison, 0, 1]).tobytes()
     receiver.accept(3, Share(1, 0, values) if links == "reliable" else Parcel(1, 0, 1, values))
-    (sample,) = receiver.learner.drift.prepare(np.zeros((1, 1), int))
+    (sample,) = receiver.learner.drift.prepare(np.zeros((1, 1, 1), int))
     with pytest.raises(DivergenceError, match="3") as caught:
         list(receiver.run([(Neighbourhood([1, 3], np.ones(2) / 2, [], []), sample, 0.1)]))
     assert (caught.value.agent, caught.value.symptom) == (3, "are not finite")

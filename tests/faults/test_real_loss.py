@@ -24,8 +24,8 @@ def test_every_arc_keeps_carrying_weight(lost):
     with lan("services", *AGENTS) as hosts:
         for name in AGENTS:
             hosts[name].drop("loss", f"ip saddr != {hosts['services'].address} {lost}")
-        processes = [hosts[name].take_seat(name) for name in AGENTS]
-        processes += map(hosts["services"].take_seat, ["coordinator", "oracle", "collector"])
+        processes = [hosts[name].run_member(name) for name in AGENTS]
+        processes += map(hosts["services"].run_member, ["coordinator", "oracle", "collector"])
         for process in processes:
             finish(process)
     checkpoint = Journal(Path("run")).saved().checkpoint

@@ -9,7 +9,7 @@ from pushsa_agent.protocol.lossy_exchange import LossyExchange
 from pushsa_coordinator.services.oracle import Oracle
 from tests.faults.world import VARIANTS, World, faulty_seeds
 
-LOSSY_SEEDS = range(len(VARIANTS) - 1, 400, len(VARIANTS))
+LOSSY_SEEDS = range(["links" in each for each in VARIANTS].index(True), 700, len(VARIANTS))
 
 
 @pytest.fixture(autouse=True)
@@ -17,7 +17,7 @@ def _quiet(caplog):
     caplog.set_level(logging.ERROR, "pushsa")
 
 
-@pytest.mark.parametrize("first", [0, 100, 200])
+@pytest.mark.parametrize("first", [0, 100, 200, 300, 400])
 def test_no_seed_is_wrong_or_stuck(first):
     counts = Counter()
     assert not list(faulty_seeds(range(first, first + 100), counts))

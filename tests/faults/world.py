@@ -4,15 +4,18 @@ import heapq
 import itertools
 import random
 from collections import Counter, defaultdict
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
+import pandas as pd
 
+import pushsa
 from pushsa.planning.cluster import ClusterPlan
 from pushsa_agent.protocol import wire
 from pushsa_agent.protocol.member import Context
-from pushsa_agent.protocol.members import COORDINATOR, everyone
+from pushsa_agent.protocol.members import COORDINATOR
 from pushsa_agent.protocol.messages import Identity
 from pushsa_agent.protocol.ports import PeerChannel
 from pushsa_coordinator.services.interfaces import BEGINNING, Epoch
@@ -25,6 +28,12 @@ VARIANTS = [
     {"network": {"kind": "random", "probability": 0.4}, "algorithm": {"name": "consensus"}},
     {"network": {"kind": "exponential", "every": 2}, "replicas": 2, "samples": "independent"},
     {"network": {"kind": "line"}, "links": "lossy", "faults": {"loss": 0.2, "delay": 2}},
+    {"network": {"kind": "random", "probability": 0.4}, "tuned": {"stop": {"samples": 150}}},
+    {
+        "network": {"kind": "ring"},
+        "tuned": {"stop": {"half_width": 0.5}, "tuning": "online", "batch": 40},
+    },
+    {"network": {"kind": "ring"}, "tuned": {}, "family": "binomial"},  # an exact fit
 ]
 
 
@@ -36,7 +45,7 @@ class Disk:
     """A store whose unsynced records may be lost, and whose user may die at any write."""
 
     def __init__(self, world):
-        self.world, self.rounds = world, ROUNDS
+        self.world = world
         self.records, self.checkpoint, self.durable_records = [], BEGINNING, 0
         self.epoch, self.status, self.checkpoints = 0, "running", []
 
@@ -50,7 +59,7 @@ class Disk:
         self.world.maybe_crash()
         return Epoch(self.epoch, self.checkpoint, {})
 
-    def record(self, round, reading):
+    def record(self, round, samples, reading):
         self.records.append((round, reading))
         self.world.maybe_crash()
 
@@ -59,6 +68,9 @@ class Disk:
         self.checkpoint, self.durable_records = checkpoint, len(self.records)
         self.checkpoints.append(checkpoint)
         self.world.maybe_crash()
+
+    def answer(self):
+        return self.checkpoint.answer
 
     def show(self, overview):
         pass
@@ -78,8 +90,11 @@ class Process(PeerChannel):
         self.paused_until, self.wake_at, self.lost_s = 0.0, None, 0.0
         identity = Identity(member, self.name, restarts, "host", 0, f"{self.name}:1", "", "")
         cluster = world.jobs.cluster
-        context = Context(identity, cluster.agent_names, cluster.timing, self, self.clock)
-        self.role = world.jobs.role(member)(context)
+        context = Context(
+            identity, cluster.agent_names, cluster.timing, self, self.clock, cluster.has_oracle
+        )
+        jobs = replace(world.jobs, tuner=copy(world.jobs.tuner))  # a new process has a new one
+        self.role = jobs.role(member)(context)
 
     def clock(self):
         return self.world.now - self.lost_s
@@ -121,9 +136,18 @@ def prepared(variant):
     samples = keys.pop("samples", "shared")
     step = {"size": 0.1, "gain": "newton", "estimator": "average"}
     cluster = {"checkpoint_rounds": 7, "block_rounds": 4, "liveness_s": 2.5, "deadline_s": 0.05}
-    experiment = linear(3, rounds=ROUNDS, step=step, cluster=cluster, record={"every": 3}, **keys)
+    length, family = keys.pop("tuned", {"rounds": ROUNDS, "step": step}), keys.pop("family", None)
+    experiment = linear(3, cluster=cluster, record={"every": 3}, **keys)
     experiment["problem"]["samples"] = samples
-    return ClusterPlan(plan(experiment)), simulated(experiment, "lockstep").readings
+    del experiment["rounds"]
+    experiment |= length
+    if family:
+        rng = np.random.default_rng(0)
+        sites = [
+            pd.DataFrame({"x": rng.normal(size=n), "y": rng.random(n) < 0.4}) for n in (9, 20, 35)
+        ]
+        experiment["problem"] = pushsa.regression(sites, ["x"], "y", family=family)
+    return ClusterPlan(plan(experiment, skip_checks=True)), simulated(experiment, "lockstep")
 
 
 class World:
@@ -142,7 +166,7 @@ class World:
         self.disk_crashes = rng.choice([0, 0, 1, 2])
         # Faults are placed by the count of messages, so they strike recoveries as often as rounds.
         self.troubles = sorted(rng.randrange(700) for _ in range(rng.randint(1, 6)))
-        for member in everyone(3):
+        for member in self.jobs.cluster.members:
             self.at(rng.choice([0, 0, rng.uniform(0, 6)]), self.start, member)
 
     def at(self, delay_s, action, *arguments):
@@ -252,13 +276,16 @@ class World:
         # One that comes back after the others have finished and left can only time out.
         if early := [each for each in self.outcomes if not each[2]]:
             return f"gave up: {early[0]}"
-        if [round for round, _ in self.disk.records] != list(self.expected):
+        found, expected = self.disk.checkpoint.answer, self.expected.checkpoint.answer
+        if expected and not all(map(np.array_equal, found, expected)):
+            return "wrong: the answer differs"
+        if [round for round, _ in self.disk.records] != list(self.expected.readings):
             return "wrong: a record is missing or repeated"
         if self.jobs.cluster.lossy:
             worst = max(abs(weight_in_system(each) - 3) for each in self.disk.checkpoints)
             return "" if worst < 1e-12 else f"wrong: weight is off by {worst}"
         for round, reading in self.disk.records:
-            if not all(map(np.array_equal, reading, self.expected[round])):
+            if not all(map(np.array_equal, reading, self.expected.readings[round])):
                 return f"wrong: round {round} differs"
         return ""
 

@@ -135,3 +135,10 @@ def test_data_in_memory_keeps_its_fingerprint_of_release_0_1_0():
     arrays = pushsa.linear(np.eye(1), -np.ones((1, 1, 1)), np.ones((2, 1, 1))), [(0, 1), (1, 0)]
     found = [Fingerprints().of(pushsa.experiment(*each, 10))[:16] for each in (regression, arrays)]
     assert found == ["81139f415035433e", "e7c6326dd1716290"]
+
+
+def test_seeds_of_a_tuned_run_differ_in_length_and_are_drawn_together():
+    experiment = linear(rounds=None, stop={"half_width": 0.02}, tuning="online")
+    found = pushsa.sweep(experiment, {"seed": range(6)}, out="sweep")
+    assert found.table["rounds_done"].nunique() > 1
+    assert found.plot().lines[0].get_xdata().max() <= found.table["rounds_done"].min()

@@ -9,7 +9,7 @@ import tomli_w
 from pushsa.analysis.setup import Setup
 from pushsa.engines.simulation import simulate
 from pushsa.inputs.loading import load_experiment
-from pushsa.planning.plan import make_plan
+from pushsa.planning.planner import make_plan
 from pushsa_agent.learning.algorithm import Algorithm
 from pushsa_coordinator.services.interfaces import BEGINNING, Epoch
 from tests.support import dense
@@ -42,17 +42,18 @@ def plan(experiment, skip_checks=False):
 
 
 class MemoryStore:
-    def __init__(self, rounds, checkpoint=BEGINNING):
-        self.rounds, self.checkpoint, self.readings = rounds, checkpoint, {}
+    def __init__(self, checkpoint=BEGINNING):
+        self.checkpoint, self.readings, self.checkpoints = checkpoint, {}, []
 
     def open_epoch(self, members):
         return Epoch(1, self.checkpoint, {})
 
-    def record(self, round, reading):
+    def record(self, round, samples, reading):
         self.readings[round] = reading._make(map(np.array, reading))
 
     def save(self, checkpoint):
         self.checkpoint = checkpoint
+        self.checkpoints.append(checkpoint)
 
     def show(self, overview):
         pass
@@ -60,7 +61,7 @@ class MemoryStore:
 
 def simulated(experiment, engine="compiled", checkpoint=BEGINNING):
     planned = plan(experiment, skip_checks=True)
-    store = MemoryStore(experiment["rounds"], checkpoint)
+    store = MemoryStore(checkpoint)
     with patch.object(Algorithm, "vectorised", engine != "lockstep"):
         outcome = simulate(planned, store, compiled=engine == "compiled")
     assert outcome.status == "finished", outcome.reason

@@ -17,10 +17,11 @@ import uuid
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
-from tests.support.commands import PUSHSA, invoke, program
+from tests.support.commands import PUSHSA, invoke, program, wait_for
 from tests.support.experiments import write
 
 SUBNET = "10.213.7"
@@ -57,7 +58,7 @@ class Host:
         chain = f"chain in {{ type filter hook prerouting priority 0; {packets} {how}; }}"
         self.run(program("nft"), "-f", "-", input=f"table ip {table} {{ {chain}; }}\n")
 
-    def take_seat(self, name, *options, **popen):
+    def run_member(self, name, *options, **popen):
         """Run this process of the deployment in ./cluster. The results go to ./run."""
         out = ["--out", "run"] * (name == "collector")
         return self.pushsa(name.partition("-")[0], f"cluster/{name}.toml", *out, *options, **popen)
@@ -70,7 +71,7 @@ def deploy(experiment, address="coordinator:7470"):
 
 
 @contextmanager
-def lan(*names):
+def lan(*names, round_trip_ms=0):
     """A host for each name, with the interface eth0. Skips the test where none can be made."""
     if os.geteuid() != 0 or not shutil.which("ip"):
         pytest.skip("network namespaces need root and iproute2")
@@ -88,9 +89,30 @@ def lan(*names):
                 f"link set {port} master bridge0 up",
             )
             _ip(own, f"address add {address}/24 dev eth0", "link set eth0 up", "link set lo up")
+            if round_trip_ms:
+                _delay(switch, port, round_trip_ms / 4, cleanup)
             _teach_names(own, addresses, cleanup)
             hosts[name] = Host(own, address, cleanup)
         yield hosts
+
+
+def _delay(switch, port, delay_ms, cleanup):
+    """Both ways on one host's link, through two taps. It needs vde-switch and vde-wirefilter."""
+    near, far, bridge = (f"{port}{letter}" for letter in "abc")
+    _ip(
+        switch,
+        f"link add {bridge} type bridge",
+        *(f"tuntap add {tap} mode tap" for tap in (near, far)),
+        *(f"link set {link} master {bridge} up" for link in (port, near)),
+        f"link set {far} master bridge0 up",
+        f"link set {bridge} up",
+    )
+    hub = Path(cleanup.enter_context(TemporaryDirectory()), "hub")
+    inside = Host(switch, "", cleanup)
+    quiet = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    inside.start(program("vde_switch"), "--hub", "--tap", near, "--sock", hub, **quiet)
+    wait_for((hub / "ctl").exists)
+    inside.start(program("wirefilter"), "-v", f"{hub}:tap://{far}", "-d", f"{delay_ms:g}", **quiet)
 
 
 def _namespace(name, cleanup):

@@ -57,6 +57,10 @@ class Algorithm(ABC):
     def init(self, theta: Floats) -> State:
         return {"theta": theta}
 
+    def restart(self, state: State, theta: Floats) -> State:
+        """Go on from the estimate that online tuning has found."""
+        return self.init(theta)
+
     def send(self, state: State, context: Context) -> tuple[State, Payload]:
         """The state to keep, and what goes to every out-neighbour."""
         return state, state

@@ -30,6 +30,10 @@ class CustomProblem(ABC):
     def drift(self, agent: int, samples: Floats, theta: Floats) -> Floats:
         """A(X_t) θ + b^i(X_t). The first axis of the arguments and the result is the replica."""
 
+    def jacobian(self, agent: int, samples: Floats, theta: Floats) -> ArrayLike | None:
+        """∂drift/∂θ for each sample, (replicas, K, K), if known. Then no [step] is needed."""
+        return None
+
     def mean(self) -> tuple[ArrayLike, ArrayLike] | None:
         """The mean A, (K, K) or (N, K, K), and the mean b, (N, K), if known. They give θ*."""
         return None
@@ -56,15 +60,33 @@ class _CustomDrift(Drift):
     def __init__(self, problem: CustomProblem, gain: Floats | None, agents: range) -> None:
         self._problem, self._gain, self._agents = problem, gain, agents
 
-    def observe(self, sample: Samples) -> None:
-        self._sample = sample
+    def observe(self, batch: Samples) -> None:
+        self._batch = batch
 
     def at(self, theta: Floats) -> Floats:
-        drift, replicas = np.empty(theta.shape), len(theta) // len(self._agents)
+        each = self._each("drift", theta, 1)
+        drift: Floats = each[0] if len(each) == 1 else each.mean(axis=0)
+        return drift if self._gain is None else einsum("kl,pl->pk", self._gain, drift)
+
+    def expand(self, theta: Floats) -> tuple[Floats, Floats]:
+        assert self._gain is None
+        each, jacobians = self._each("drift", theta, 1), self._each("jacobian", theta, 2)
+        return each.swapaxes(0, 1), -jacobians.sum(axis=0)
+
+    def _each(self, method: str, theta: Floats, axes: int) -> Floats:
+        """By sample and path. The user's code sees a batch as so many more replicas."""
+        batch, replicas = len(self._batch), len(theta) // len(self._agents)
+        results = np.empty((batch, len(theta), *(entry := theta.shape[1:] * axes)))
         for first, agent in zip(count(0, replicas), self._agents, strict=False):
             self.agent, paths = agent, slice(first, first + replicas)
             # Copies, so that the user's code may change its arguments.
-            given = self._problem.drift(agent, self._sample[paths].copy(), theta[paths].copy())
-            drift[paths] = shaped(given, (replicas, theta.shape[1]), "drift")
+            samples = np.array(self._batch[:, paths]).reshape(
+                batch * replicas, *self._batch.shape[2:]
+            )
+            thetas = theta[paths][None].repeat(batch, axis=0).reshape(len(samples), -1)
+            given = getattr(self._problem, method)(agent, samples, thetas)
+            results[:, paths] = shaped(given, (len(samples), *entry), method).reshape(
+                batch, -1, *entry
+            )
         self.agent = None
-        return drift if self._gain is None else einsum("kl,pl->pk", self._gain, drift)
+        return results

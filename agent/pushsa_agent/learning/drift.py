@@ -1,25 +1,33 @@
-"""What a drift is: A(X_t) θ + b^i(X_t), for the paths of some agents."""
+"""What a drift is: A(X_t) θ + b^i(X_t), for the paths of some agents, over a round's batch."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any, Protocol, Self
 
 from pushsa_agent.arrays import Floats, Samples, State, einsum
+from pushsa_agent.learning.families import FAMILIES
+
+_FORGOTTEN = 1e-17  # a trace that has decayed this far changes no digit
 
 
 class Drift(ABC):
     agent: int | None = None  # whose code of the user's is running, to be named if it raises
 
     def prepare(self, samples: Samples) -> Iterable[Any]:
-        """What `observe` is given in each of these rounds. Work on a block is cheaper here."""
+        """From (round, batch, path), what `observe` is given in each round. A block is cheaper."""
         return samples
 
     @abstractmethod
-    def observe(self, sample: Any) -> None:
-        """Take X_t, once a round."""
+    def observe(self, batch: Any) -> None:
+        """Take the round's samples."""
 
     @abstractmethod
-    def at(self, theta: Floats) -> Floats: ...
+    def at(self, theta: Floats) -> Floats:
+        """The mean over the batch."""
+
+    @abstractmethod
+    def expand(self, theta: Floats) -> tuple[Floats, Floats]:
+        """Each sample's drift f, as (path, batch, K), and the sum of −∂f/∂θ, as (path, K, K)."""
 
     def save(self) -> State:
         return {}
@@ -46,25 +54,51 @@ class TDDrift(Drift):
     Regression is the case with no discount and no carry. A gain multiplies the φ in z.
     """
 
-    def __init__(self, carried: Floats | None) -> None:
+    def __init__(self, carried: Floats | None, family: str = "gaussian") -> None:
         self._carried = carried  # None where there is no trace
+        self.family = FAMILIES[family]
+        self._mean = None if family == "gaussian" else self.family.mean
 
-    def observe(self, sample: Any) -> None:
-        self._reward, self._descent, self._trace, carry = sample
+    def observe(self, batch: Any) -> None:
+        self.rewards, self.descents, self.traces, carries = batch
         if self._carried is not None:
-            self._trace = self._trace + self._carried
-            self._carried = carry * self._trace
+            self.traces = _traces(self._carried, self.traces, carries)
+            self._carried = carries[-1] * self.traces[-1]
+
+    def scores(self, theta: Floats) -> Floats:
+        return einsum("bpk,pk->bp", self.descents, theta)
+
+    def errors(self, scores: Floats) -> Floats:
+        errors: Floats = self.rewards - (scores if self._mean is None else self._mean(scores))
+        return errors
 
     def at(self, theta: Floats) -> Floats:
-        error = self._reward - einsum("pk,pk->p", self._descent, theta)
-        drift: Floats = self._trace * error[:, None]
-        return drift
+        errors = self.errors(self.scores(theta))
+        drift = einsum("bpk,bp->pk", self.traces, errors)
+        return drift if len(errors) == 1 else drift / len(errors)
+
+    def expand(self, theta: Floats) -> tuple[Floats, Floats]:
+        scores, traces = self.scores(theta), self.traces.swapaxes(0, 1)
+        slopes = self.descents
+        if self._mean is not None:
+            slopes = slopes * self.family.slope(scores)[..., None]
+        return traces * self.errors(scores).T[..., None], traces.mT @ slopes.swapaxes(0, 1)
 
     def save(self) -> State:
         return {} if self._carried is None else {"trace": self._carried.copy()}
 
     def restore(self, state: State) -> None:
         self._carried = state.get("trace", self._carried)
+
+
+def _traces(carried: Floats, directions: Floats, carries: Floats) -> Floats:
+    """z_t = carry_{t−1} z_{t−1} + direction_t. Each pass doubles how far back the sums reach."""
+    traces, reach, factors = directions.copy(), 1, carries[:-1]
+    traces[0] += carried
+    while len(factors) and factors.max() > _FORGOTTEN:
+        traces[reach:] += factors * traces[:-reach]
+        reach, factors = 2 * reach, factors[reach:] * factors[:-reach]
+    return traces
 
 
 def own(table: Floats, agents: range) -> Floats:

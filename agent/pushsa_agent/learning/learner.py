@@ -9,6 +9,7 @@ import numpy as np
 from pushsa_agent.arrays import Floats, State, einsum
 from pushsa_agent.learning.algorithm import Algorithm, Context, Inbox, Payload
 from pushsa_agent.learning.drift import Terms, own
+from pushsa_agent.learning.stretch import Stretch
 
 # What the running sum adds up: nothing, θ, θ plus the drift at θ, or that with the agent's own mean
 # matrix taken out, which leaves no trace of θ in its mean.
@@ -35,6 +36,11 @@ class Centring(NamedTuple):
         return -theta_total - einsum("kl,nrl->nrk", self.gain, pulls)
 
 
+class Online(NamedTuple):
+    is_linear: bool
+    weights: Floats  # of each agent in the sums; their mean is 1
+
+
 @dataclass(frozen=True)
 class Learning:
     """How all agents learn, or one. Where an array by agent has length 1, they share it."""
@@ -47,6 +53,15 @@ class Learning:
     averaging: Averaging = "none"
     centring: Centring | None = None
     findings: State = field(default_factory=dict)  # of a site, for the collector to keep
+    online: Online | None = None
+    own_rows: int | None = None  # of a site, whose scale is then its share of all sites' rows
+
+    def learner(self, agents: range) -> "Learner":
+        if self.online is None:
+            return Learner(self, agents)
+        from pushsa_agent.learning.online import OnlineLearner
+
+        return OnlineLearner(self, agents)
 
 
 class Learner:
@@ -68,9 +83,21 @@ class Learner:
         rows = np.broadcast_to(own(table, self._agents), (len(self._agents), table.shape[1]))
         return rows.repeat(self._learning.replicas, axis=0)
 
-    def send(self, sample: Any, step: float) -> Payload:
-        """Open a round, with a sample as the drift has prepared it."""
-        self.drift.observe(sample)
+    def tune(self, stretch: Stretch, round: int, tuning: State) -> None:
+        """Take the collector's word, at the start of a stretch or of an epoch."""
+        if self._learning.own_rows is not None:
+            self._rescale(self._learning.own_rows / float(tuning["mean_rows"]))
+
+    def _rescale(self, scale: float) -> None:
+        self._scale = scale
+
+    def sums(self) -> State:
+        """What the collector tunes from."""
+        return {}
+
+    def send(self, batch: Any, step: float) -> Payload:
+        """Open a round, with its samples as the drift has prepared them."""
+        self.drift.observe(batch)
         self._context.step = step * self._scale
         self.state, payload = self.algorithm.send(self.state, self._context)
         return payload

@@ -3,16 +3,18 @@
 import base64
 import hashlib
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pushsa_agent.arrays import Floats, Integers
 from pushsa_agent.errors import InputError, blaming
+from pushsa_agent.learning.families import FAMILIES
+from pushsa_agent.learning.logs import OwnLog
 from pushsa_agent.learning.tables import RankOneTerms, Tables
 from pushsa_agent.readers.arrays import read_matrix, require_shape
-from pushsa_agent.readers.regression import Columns, read_complete_rows, read_targets
+from pushsa_agent.readers.regression import Columns, Range, read_complete_rows, read_targets
 
 
 class PrivateOffsets(NamedTuple):
@@ -55,35 +57,49 @@ class PrivateTargets(NamedTuple):
 
 
 class OwnRows(NamedTuple):
-    """A whole table, which the planner has read too."""
+    """A site's whole table: its features, and then its target."""
 
     columns: Columns
     intercept: bool
-    digest: str = ""  # known to the site alone
+    family: str = "gaussian"
+    digest: str = ""  # of the rows that the deployer read, if it did; known to the site alone
 
-    def complete(self, terms: Tables, file: Path, agent_name: str) -> Tables:
-        rows = read_complete_rows(file, self.columns, may_be_empty=True).values
-        with blaming(file):
-            return self._with_rows(terms, rows.tobytes())
-
-    def complete_from_text(self, terms: Tables, text: str) -> Tables:
-        try:
-            return self._with_rows(terms, base64.b64decode(text))
-        except ValueError:
-            raise InputError("in `rows`: they are damaged. Copy the file again.") from None
-
-    def _with_rows(self, terms: Tables, doubles: bytes) -> Tables:
-        assert isinstance(terms, RankOneTerms)
-        if rows_digest(doubles) != self.digest:
+    def read(self, source: Any) -> tuple[RankOneTerms, int]:
+        """The terms, and how many rows lack a value."""
+        rows, is_complete, _ = read_complete_rows(source, self.columns, may_be_empty=True)
+        if self.digest and rows_digest(rows.tobytes()) != self.digest:
             raise InputError(
                 "these are not the rows that were deployed for this agent. Give it its own table, "
-                "unchanged, or deploy again."
+                "unchanged, or deploy again.",
+                source,
             )
-        rows = np.frombuffer(doubles).reshape(-1, len(self.columns.names))
-        return RankOneTerms.of_rows(*design(rows, self.intercept), terms.bounds)
+        return self.terms(rows), len(is_complete) - len(rows)
+
+    def from_text(self, text: str) -> RankOneTerms:
+        try:
+            doubles = base64.b64decode(text)
+        except ValueError:
+            doubles = b"?"
+        if rows_digest(doubles) != self.digest:
+            raise InputError("in `rows`: they are damaged. Copy the file again.")
+        return self.terms(np.frombuffer(doubles).reshape(-1, len(self.columns.names)))
+
+    def is_complete(self, values: Floats) -> NDArray[np.bool_]:
+        return np.asarray(~np.isnan(values).any(axis=1))
+
+    def terms(self, values: Floats) -> RankOneTerms:
+        rows = values[self.is_complete(values)]
+        features = np.column_stack([np.ones((len(rows), int(self.intercept))), rows[:, :-1]])
+        return RankOneTerms.of_rows(features, rows[None, :, -1], None, self.family)
 
 
-Private = PrivateOffsets | PrivateRewards | PrivateTargets | OwnRows
+OwnTable = OwnRows | OwnLog
+Private = PrivateOffsets | PrivateRewards | PrivateTargets | OwnTable
+
+
+def target_ranges(family: str, targets: list[str]) -> tuple[Range, ...]:
+    *_, lowest, highest, wanted = FAMILIES[family]
+    return tuple(Range(name, lowest, highest, wanted) for name in targets if wanted)
 
 
 def rows_digest(doubles: bytes) -> str:
@@ -92,10 +108,3 @@ def rows_digest(doubles: bytes) -> str:
 
 def rows_text(doubles: bytes) -> str:
     return base64.b64encode(doubles).decode()
-
-
-def design(rows: Floats, intercept: bool) -> tuple[Floats, Floats]:
-    """The features and the target of a site. With no rows it has one of zeros, and so no drift."""
-    table = np.column_stack([np.ones((len(rows), int(intercept))), rows])
-    table = table if len(table) else np.zeros((1, table.shape[1]))
-    return table[:, :-1], table[None, :, -1]

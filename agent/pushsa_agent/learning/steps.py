@@ -1,14 +1,13 @@
 """The step sizes."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from pushsa_agent.arrays import Floats
 
 
-@dataclass(frozen=True)
-class Steps:
+class Steps(NamedTuple):
     """α_t = size / (t + offset)^power."""
 
     size: float

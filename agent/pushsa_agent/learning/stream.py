@@ -1,7 +1,6 @@
 """TD(λ) on transitions that come live from the user's own iterator."""
 
-import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,15 +9,15 @@ from numpy.typing import ArrayLike
 from pushsa_agent.arrays import Floats, Samples, State, einsum
 from pushsa_agent.learning.drift import Drift, TDDrift
 from pushsa_agent.learning.gains import product
+from pushsa_agent.learning.rewards import RewardLog
 from pushsa_agent.users_code import Code
 
-MAX_INFO_VALUES = 4_096
 MISSING_CODE = (
     "a stream needs `problem.source` and `problem.reward`, unless it is deployed and they are "
     "given to pushsa.run_oracle and pushsa.run_agent."
 )
-# A slow environment must not keep the oracle from its heartbeat.
-_BLOCK_S = 0.1
+# A sample is a flat row: these four numbers, and then φ, φ′ and the info.
+OPENS_EPISODE, TERMINATED, TRUNCATED, RATIO, FEATURES = range(5)
 
 
 class Transition(NamedTuple):
@@ -29,59 +28,10 @@ class Transition(NamedTuple):
     terminated: bool = False  # the next state has no value
     truncated: bool = False  # the episode was cut short; the next state still has its value
     info: ArrayLike = ()  # numbers for the reward callbacks, the same count at every step
+    ratio: float = 1.0  # the target policy's chance of this action, over the behaviour's
 
 
 Reward = Callable[[int, Transition], float]
-
-
-class LiveSource:
-    """A sample is a flat row: whether it opens an episode, the two flags, φ, φ′ and the info."""
-
-    def __init__(self, transitions: Callable[[], Iterable[Transition]], size: int) -> None:
-        self._open = transitions
-        self._size = size
-        self._steps: Iterator[Transition] | None = None
-        self._between_episodes = True
-        self._info_size: int | None = None
-
-    def take(self, count: int) -> Samples:
-        rows, stop_at = [self._next()], time.monotonic() + _BLOCK_S
-        while len(rows) < count and time.monotonic() < stop_at:
-            rows.append(self._next())
-        return np.array(rows)[:, None]
-
-    def _next(self) -> Floats:
-        if self._steps is None:
-            self._steps = iter(self._open())
-        try:
-            step = Transition(*next(self._steps))
-        except StopIteration:
-            raise ValueError("the samples ran out before the last round") from None
-        flags = self._between_episodes, step.terminated, step.truncated
-        self._between_episodes = step.terminated or step.truncated
-        vectors = [np.ravel(part) for part in (step.features, step.next_features, step.info)]
-        self._check_sizes(*map(len, vectors))
-        return np.concatenate([flags, *vectors], dtype=float)
-
-    def _check_sizes(self, features: int, next_features: int, info: int) -> None:
-        if {features, next_features} != {self._size}:
-            raise ValueError(
-                f"a transition has {features} and {next_features} features, and "
-                f"`problem.features` is {self._size}"
-            )
-        if info > MAX_INFO_VALUES or self._info_size not in (None, info):
-            raise ValueError(
-                f"a transition's `info` has {info:,} numbers; it must have the same count at "
-                f"every step, and at most {MAX_INFO_VALUES:,}"
-            )
-        self._info_size = info
-
-    def save(self) -> State:
-        return {}
-
-    def restore(self, state: State) -> None:
-        """The past cannot be replayed, so the stream goes on as a new episode, with no trace."""
-        self._between_episodes = True
 
 
 class StreamTerms(NamedTuple):
@@ -89,10 +39,11 @@ class StreamTerms(NamedTuple):
     discount: float
     trace_decay: float
     reward: Code | None
+    logs: dict[int, RewardLog]  # by agent. They outlive a drift, which an epoch makes anew
     gain: Floats | None = None
 
     def drift(self, agents: range, replicas: int) -> Drift:
-        return _StreamDrift(self, agents)
+        return _StreamDrift(self, agents, replicas)
 
     def with_gain(self, gain: Floats) -> "StreamTerms":
         return self._replace(gain=product(self.gain, gain))
@@ -100,27 +51,56 @@ class StreamTerms(NamedTuple):
     def only(self, agent: int) -> "StreamTerms":
         return self
 
+    def pay(self, agent: int, row: Floats) -> float:
+        assert self.reward
+        row, middle = row.copy(), FEATURES + self.size  # the user's code may change it
+        vectors = row[FEATURES:middle], row[middle : middle + self.size]
+        _, terminated, truncated, ratio = row[:FEATURES].tolist()
+        info = row[middle + self.size :]
+        step = Transition(*vectors, bool(terminated), bool(truncated), info, ratio)
+        return float(self.reward.function(agent, step))
+
 
 class _StreamDrift(TDDrift):
-    def __init__(self, terms: StreamTerms, agents: range) -> None:
-        super().__init__(np.zeros((len(agents), terms.size)))
-        assert terms.reward
-        self._terms, self._agents, self._pay = terms, agents, terms.reward.function
+    def __init__(self, terms: StreamTerms, agents: range, replicas: int) -> None:
+        super().__init__(np.zeros((len(agents) * replicas, terms.size)))
+        self._terms, self._agents = terms, agents
+        self._logs = [terms.logs.setdefault(agent, RewardLog(agent)) for agent in agents]
+        for log in self._logs:
+            log.restore(None)
 
-    def observe(self, sample: Samples) -> None:
-        terms, rewards = self._terms, []
-        for agent, row in zip(self._agents, sample, strict=True):
-            self.agent = agent
-            rewards.append(float(self._pay(agent, self._transition(row.copy()))))
+    def observe(self, batch: Samples) -> None:
+        terms, middle = self._terms, FEATURES + self._terms.size
+        features, ahead = batch[..., FEATURES:middle], batch[..., middle : middle + terms.size]
+        descents = features - terms.discount * (1 - batch[..., TERMINATED, None]) * ahead
+        ratios = batch[..., RATIO, None]
+        directions = ratios * features
+        if terms.gain is not None:
+            directions = einsum("kl,bpl->bpk", terms.gain, directions)
+        # What a sample keeps of the trace is known only when it comes, so the last is left at 1.
+        kept = ratios * (1 - batch[..., OPENS_EPISODE, None])
+        assert self._carried is not None
+        self._carried = self._carried * kept[0]
+        kept[0] = 1
+        carries = terms.discount * terms.trace_decay * np.roll(kept, -1, axis=0)
+        super().observe((self._rewards(batch), descents, directions, carries))
+
+    def _rewards(self, batch: Samples) -> Floats:
+        by_agent = batch.reshape(len(batch), len(self._agents), -1, batch.shape[2])
+        rewards = np.empty(by_agent.shape[:3])
+        for place, log in enumerate(self._logs):
+            self.agent, rows = log.agent, by_agent[:, place].reshape(-1, batch.shape[2])
+            rewards[:, place] = np.reshape(log.rewards(rows, self._terms.pay), (len(batch), -1))
         self.agent = None
-        features, ahead, terminated, *_ = self._transition(sample[0])
-        if sample[0, 0]:  # it opens an episode
-            self._carried = np.zeros((len(rewards), terms.size))
-        descent = features - (0.0 if terminated else terms.discount) * np.asarray(ahead)
-        direction = features if terms.gain is None else einsum("kl,l", terms.gain, features)
-        carry = terms.discount * terms.trace_decay
-        super().observe((np.array(rewards), descent[None], direction, carry))
+        return rewards.reshape(len(batch), -1)
 
-    def _transition(self, row: Floats) -> Transition:
-        middle, end = 3 + self._terms.size, 3 + 2 * self._terms.size
-        return Transition(row[3:middle], row[middle:end], bool(row[1]), bool(row[2]), row[end:])
+    def save(self) -> State:
+        return super().save() | {"rewards": np.concatenate([log.save() for log in self._logs])}
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        if "rewards" in state:  # format 1 has none
+            for log, saved in zip(
+                self._logs, np.split(state["rewards"], len(self._logs)), strict=True
+            ):
+                log.restore(saved)

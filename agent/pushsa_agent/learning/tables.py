@@ -14,7 +14,7 @@ _CHUNK_VALUES = 2**13  # prepared at once; more would not stay in the cache
 
 
 def _chunks(samples: Samples, values_each: int) -> Iterator[Samples]:
-    rounds = max(1, _CHUNK_VALUES // (samples.shape[1] * values_each))
+    rounds = max(1, _CHUNK_VALUES // (samples[0].size * values_each))
     return (samples[first : first + rounds] for first in range(0, len(samples), rounds))
 
 
@@ -33,6 +33,10 @@ class _Lookup:
 class DenseTerms(NamedTuple):
     matrices: Floats  # (1 or agents, samples, K, K)
     offsets: Floats  # (1 or agents, samples, K)
+
+    @property
+    def is_linear(self) -> bool:
+        return True
 
     def drift(self, agents: range, replicas: int) -> Drift:
         return _DenseDrift(self, agents, replicas)
@@ -54,17 +58,23 @@ class _DenseDrift(Drift):
         self._matrices, self._offsets = (_Lookup(table, agents, replicas) for table in terms)
         self._values = terms.matrices[0, 0].size
 
-    def prepare(self, samples: Samples) -> Iterator[tuple[Floats, Floats]]:
+    def prepare(self, samples: Samples) -> Iterator[tuple[Floats, Floats, Samples]]:
         for x in _chunks(samples, self._values):
-            yield from zip(self._matrices(x), self._offsets(x), strict=True)
+            means = self._matrices(x).mean(axis=1), self._offsets(x).mean(axis=1)
+            yield from zip(*means, x, strict=True)
 
-    def observe(self, sample: tuple[Floats, Floats]) -> None:
-        self._matrix, self._offset = sample
+    def observe(self, batch: tuple[Floats, Floats, Samples]) -> None:
+        self._matrix, self._offset, self._samples = batch
 
     def at(self, theta: Floats) -> Floats:
         drift = einsum("pkl,pl->pk", self._matrix, theta)
         drift += self._offset
         return drift
+
+    def expand(self, theta: Floats) -> tuple[Floats, Floats]:
+        each = einsum("bpkl,pl->bpk", self._matrices(self._samples), theta)
+        each += self._offsets(self._samples)
+        return each.swapaxes(0, 1), -len(each) * self._matrix
 
 
 class RankOneTerms(NamedTuple):
@@ -79,14 +89,39 @@ class RankOneTerms(NamedTuple):
     offsets: Floats  # the rewards, (1 or agents, samples)
     # Where agents have rows of their own: the number of each one's first sample, and the end.
     bounds: Integers | None = None
+    family: str = "gaussian"
 
     @classmethod
-    def of_rows(cls, features: Floats, targets: Floats, bounds: Integers | None) -> "RankOneTerms":
+    def of_rows(
+        cls, features: Floats, targets: Floats, bounds: Integers | None, family: str = "gaussian"
+    ) -> "RankOneTerms":
         features, targets = np.ascontiguousarray(features), np.ascontiguousarray(targets)
         rows, zeros = np.arange(len(features)), np.zeros(len(features))
-        return cls(features, features, rows, rows, zeros, zeros, targets, bounds)
+        return cls(features, features, rows, rows, zeros, zeros, targets, bounds, family)
 
-    def drift(self, agents: range, replicas: int) -> Drift:
+    @property
+    def length(self) -> int:
+        """Of its samples."""
+        return len(self.here)
+
+    @property
+    def is_linear(self) -> bool:
+        return self.family == "gaussian"
+
+    def or_one_of_zeros(self) -> "RankOneTerms":
+        """A site with no rows must still draw one. This has no drift."""
+        zeros = np.zeros((1, self.features.shape[1])), np.zeros((1, 1))
+        return self if self.length else self.of_rows(*zeros, None, self.family)
+
+    def rows_of(self, agent: int) -> "RankOneTerms":
+        """As if it were the only agent."""
+        offsets = own(self.offsets, range(agent, agent + 1))
+        if self.bounds is None:
+            return self._replace(offsets=offsets)
+        rows = slice(*self.bounds[agent : agent + 2])
+        return self.of_rows(self.features[rows], offsets[:, rows], None, self.family)
+
+    def drift(self, agents: range, replicas: int) -> TDDrift:
         return _RankOneDrift(self, agents, replicas)
 
     def with_gain(self, gain: Floats) -> "RankOneTerms":
@@ -115,7 +150,7 @@ class RankOneTerms(NamedTuple):
 class _RankOneDrift(TDDrift):
     def __init__(self, terms: RankOneTerms, agents: range, replicas: int) -> None:
         shape = len(agents) * replicas, terms.features.shape[1]
-        super().__init__(np.zeros(shape) if terms.carry.any() else None)
+        super().__init__(np.zeros(shape) if terms.carry.any() else None, terms.family)
         self._terms, self._rewards = terms, _Lookup(terms.offsets, agents, replicas)
         self._looks_ahead = bool(terms.discount.any())
 
@@ -129,7 +164,7 @@ class _RankOneDrift(TDDrift):
                 ahead = terms.features.take(terms.there.take(x), 0)
                 ahead *= terms.discount.take(x)[..., None]
                 descents -= ahead
-            carries = repeat(0.0) if self._carried is None else terms.carry.take(x)[..., None]
+            carries = repeat(None) if self._carried is None else terms.carry.take(x)[..., None]
             directions = terms.directions.take(here, 0)
             yield from zip(self._rewards(x), descents, directions, carries, strict=False)
 

@@ -68,7 +68,7 @@ class TailCheck(NamedTuple):
         for gain in self.newton_gains:
             terms = terms.with_gain(gain)
         drift = terms.drift(range(1), len(law))  # each sample as a path of its own
-        drift.observe(next(iter(drift.prepare(np.arange(len(law))[None]))))
+        drift.observe(next(iter(drift.prepare(np.arange(len(law))[None, None]))))
         origin = np.zeros((len(law), len(self.newton_gains[0])))
         noise = drift.at(origin + (solution := law @ drift.at(origin)))
         noise -= law @ noise

@@ -1,28 +1,34 @@
 """The agent: follows the schedule and the samples, round by round, and reports on the way."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
-from itertools import count, islice
+from itertools import islice
 from typing import Any
 
-from pushsa_agent.arrays import Samples
-from pushsa_agent.learning.learner import Learner, Learning
+import numpy as np
+
+from pushsa_agent.arrays import Floats, Samples
+from pushsa_agent.learning.learner import Learning
+from pushsa_agent.learning.sources import SiteDraws
+from pushsa_agent.learning.stretch import Stretch
 from pushsa_agent.protocol.exchange import Exchange, ReliableExchange, Waiting
 from pushsa_agent.protocol.faults import Faults
 from pushsa_agent.protocol.lossy_exchange import LossyExchange
-from pushsa_agent.protocol.member import Context, Member
-from pushsa_agent.protocol.members import COLLECTOR, COORDINATOR, ORACLE
+from pushsa_agent.protocol.member import Context
+from pushsa_agent.protocol.members import COORDINATOR, ORACLE
 from pushsa_agent.protocol.messages import (
     Message,
     Probe,
-    Report,
     SampleBlock,
     ScheduleBlock,
     Snapshot,
     Start,
 )
 from pushsa_agent.protocol.ports import EVERYONE, Clock, PeerChannel
+from pushsa_agent.protocol.reporter import Reporter
+
+_DRAWN_AT_ONCE = 4_096
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,10 @@ class AgentJob:
     own_samples: bool
     faults: Faults | None = None  # None on reliable links
     deadline_s: float = 0.0
+    draws: SiteDraws | None = None  # None where the oracle gives the samples
+
+    def role(self, context: Context) -> "Agent":
+        return Agent(context, self)
 
     def exchange(
         self,
@@ -42,7 +52,7 @@ class AgentJob:
         saved: Snapshot,
     ) -> Exchange:
         """The agent's learner and links, as they were at a checkpoint."""
-        learner = Learner(self.learning, range(agent, agent + 1))
+        learner = self.learning.learner(range(agent, agent + 1))
         common = agent, learner, channel, clock, epoch, round
         exchange = (
             ReliableExchange(*common)
@@ -55,88 +65,109 @@ class AgentJob:
         return exchange
 
 
-class Agent(Member):
+class Agent(Reporter):
     def __init__(self, context: Context, job: AgentJob) -> None:
         super().__init__(context)
         self._job = job
         self._exchange: Exchange | None = None
-        self._rounds: Waiting = iter(())
         self._schedule: dict[int, ScheduleBlock] = {}  # by first round
-        self._samples: dict[int, Samples] = {}
+        self._samples: dict[int, Samples] = {}  # by first sample
+        self._sampled = 0  # the number of the first that is not yet prepared
         self._unheard: set[int] = set()
 
     def handle(self, sender: int, message: Message) -> bool:
         if sender >= 0:
             return self._exchange is not None and self._exchange.accept(sender, message)
         match message:
-            case Start() if sender == COORDINATOR and message.epoch > self.epoch:
-                self._start(message)
             case Probe(self.epoch) if sender in self._unheard:
                 self._unheard.remove(sender)
                 self.ready = not self._unheard
                 self.beat_soon()
             case ScheduleBlock(self.epoch) if sender == COORDINATOR and message.first >= self.round:
                 self._schedule[message.first] = message
-            case SampleBlock(self.epoch) if sender == ORACLE and message.first >= self.round:
+            case SampleBlock(self.epoch) if sender == ORACLE and message.first >= self._sampled:
                 self._samples[message.first] = message.samples
             case _:
-                return False
+                return super().handle(sender, message)
         return True
 
     def work(self) -> float:
         if self._exchange is None:
             return math.inf
         self._exchange.pause_at = self._clock() + self.context.timing.heartbeat_s / 2
-        self.waiting_for, self.round = next(self._rounds), self._exchange.round
+        self.waiting_for, self.round = next(self.life), self._exchange.round
         return self._exchange.patience_s() if self.waiting_for else 0.0
 
-    def _start(self, start: Start) -> None:
+    def theta(self) -> Floats | None:
+        return self._exchange.learner.reading().theta[0].mean(axis=0) if self._exchange else None
+
+    def start(self, start: Start) -> Waiting:
         me, network = self.context.identity.member, self.context.network
-        self.epoch, self.round, self.ready = start.epoch, start.round, False
-        self._schedule, self._samples, self._unheard = {}, {}, {COORDINATOR, ORACLE}
-        network.disconnect()
+        self._schedule, self._samples, self._sampled, self._unheard = {}, {}, 0, {COORDINATOR}
         network.subscribe(COORDINATOR, f":{start.schedule_port}", me)
-        network.subscribe(ORACLE, start.oracle, me if self._job.own_samples else EVERYONE)
-        network.connect(COLLECTOR, start.collector)
+        if not self._job.draws:
+            self._unheard.add(ORACLE)
+            network.subscribe(ORACLE, start.oracle, me if self._job.own_samples else EVERYONE)
         self._exchange = self._job.exchange(
             me, network, self.context.clock, start.epoch, start.round, start.snapshot
         )
-        self._rounds = self._run(self._exchange)
+        return self._run(self._exchange)
 
     def _run(self, exchange: Exchange) -> Waiting:
-        """The agent's whole life in one epoch."""
         while self._unheard:
             yield tuple(self._unheard)
-        reports, sampled = count(), exchange.round
-        samples: Iterator[Any] = iter(())
         while True:
+            tuning = yield from self.next_tuning()
+            exchange.learner.tune(tuning.stretch, exchange.round, tuning.state)
+            yield from self._run_stretch(exchange, tuning.stretch)
+
+    def _run_stretch(self, exchange: Exchange, stretch: Stretch) -> Waiting:
+        learner, sum_at, prepared_to = exchange.learner, set(stretch.block_ends()), exchange.round
+        batches: Iterator[Any] = iter(())
+        while exchange.round < stretch.end:
             while (block := self._schedule.pop(exchange.round, None)) is None:
                 yield (COORDINATOR,)
             for neighbour, address in block.addresses:
                 self.context.network.connect(neighbour, address)
-            arounds, steps = (
-                iter(block.graphs.neighbourhoods(exchange.agent)),
-                iter(block.steps.tolist()),
-            )
-            end, records = block.first + len(block.steps), set(block.records)
-            for stop in sorted({*records, end}):
+            neighbourhoods = iter(block.graphs.neighbourhoods(exchange.agent))
+            steps, end = iter(block.steps.tolist()), block.first + len(block.steps)
+            records = set(block.records)
+            for stop in sorted({*records, end, *(r for r in sum_at if block.first < r < end)}):
                 while exchange.round < stop:
-                    if exchange.round == sampled:
-                        while (new := self._samples.pop(sampled, None)) is None:
-                            yield (ORACLE,)
-                        samples, sampled = (
-                            iter(exchange.learner.drift.prepare(new)),
-                            sampled + len(new),
+                    if exchange.round == prepared_to:
+                        new = yield from self._next_batches(stretch, prepared_to)
+                        batches, prepared_to = (
+                            iter(learner.drift.prepare(new)),
+                            prepared_to + len(new),
                         )
-                    rounds = zip(arounds, samples, steps, strict=False)
-                    yield from exchange.run(islice(rounds, min(stop, sampled) - exchange.round))
+                    rounds = zip(neighbourhoods, batches, steps, strict=False)
+                    yield from exchange.run(islice(rounds, min(stop, prepared_to) - exchange.round))
                 self.round, is_checkpoint = stop, block.checkpoint and stop == end
-                if stop in records or is_checkpoint:
-                    self._report(exchange, next(reports), stop in records, is_checkpoint)
+                if stop in records or stop in sum_at or is_checkpoint:
+                    self.report(
+                        learner.reading() if stop in records else None,
+                        Snapshot(learner.save(), exchange.save()) if is_checkpoint else None,
+                        learner.sums() if stop in sum_at else {},
+                    )
             self.beat()  # earns the credit for another block
 
-    def _report(self, exchange: Exchange, sequence: int, record: bool, checkpoint: bool) -> None:
-        reading = exchange.learner.reading() if record else None
-        snapshot = Snapshot(exchange.learner.save(), exchange.save()) if checkpoint else None
-        report = Report(self.epoch, sequence, self.round, reading, snapshot)
-        self.context.network.send([COLLECTOR], report)
+    def _next_batches(
+        self, stretch: Stretch, round: int
+    ) -> Generator[tuple[int, ...], None, Samples]:
+        """Of one round or more, as (round, batch, replica)."""
+        first, (size, rounds) = stretch.samples_at(round), stretch.batch_at(round)
+        if draws := self._job.draws:
+            count, rows = min(rounds, 1 + _DRAWN_AT_ONCE // size), self._job.learning.own_rows or 1
+            samples = draws.take(self.context.identity.member, rows, first, count * size)
+            return samples.reshape(count, size, -1)
+        parts, held = [], 0
+        while held < size:
+            while (part := self._samples.pop(first + held, None)) is None:
+                yield (ORACLE,)
+            parts.append(part)
+            held += len(part)
+        samples, count = np.concatenate(parts), min(rounds, held // size)
+        self._sampled = first + count * size
+        if held > count * size:
+            self._samples[self._sampled] = samples[count * size :]
+        return samples[: count * size].reshape(count, size, *samples.shape[1:])

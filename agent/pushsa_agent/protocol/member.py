@@ -33,6 +33,7 @@ class Context(NamedTuple):
     timing: Timing
     network: Messenger
     clock: Clock
+    has_oracle: bool = True
 
     def label(self, member: int) -> str:
         return label(member, self.agent_names)
@@ -89,7 +90,7 @@ class Member(ABC):
             except Exception as error:
                 self._fail(error)
         now = self._clock()
-        if now >= self._beat_at:
+        if now >= self._beat_at and self.outcome is None:
             self.beat()
             self._mind_deadlines(now)
         return min(delay, self._beat_at - now)
@@ -104,6 +105,10 @@ class Member(ABC):
         leaving = self.outcome is not None
         heartbeat = Heartbeat(self.context.identity, *progress, self.verdict, leaving)
         self.context.network.send([COORDINATOR], heartbeat)
+
+    def note_progress(self) -> None:
+        """Of work within a round, which must not look like a stall."""
+        self._received += 1
 
     def beat_soon(self) -> None:
         self._beat_at = -math.inf

@@ -7,9 +7,9 @@ COLLECTOR = -3
 SERVICES = {COORDINATOR: "coordinator", ORACLE: "oracle", COLLECTOR: "collector"}
 
 
-def everyone(agents: int) -> list[int]:
+def everyone(agents: int, has_oracle: bool = True) -> list[int]:
     """Every process of a cluster, in the order of its MPI or Slurm rank."""
-    return [*SERVICES, *range(agents)]
+    return [*(each for each in SERVICES if has_oracle or each != ORACLE), *range(agents)]
 
 
 def role_of(member: int) -> str:

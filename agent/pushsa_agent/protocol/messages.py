@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from pushsa_agent.arrays import Floats, Samples, State
 from pushsa_agent.learning.learner import Reading
+from pushsa_agent.learning.stretch import Stretch
 from pushsa_agent.protocol.graphs import Graphs
 
 # No agent is ever this many rounds ahead of another, which bounds what early messages can hold.
@@ -23,6 +24,10 @@ class Outcome(NamedTuple):
     status: str
     reason: str = ""
 
+    @property
+    def stored_status(self) -> str:
+        return {"left": "interrupted", "refused": "failed"}.get(self.status, self.status)
+
 
 class Identity(NamedTuple):
     member: int
@@ -33,6 +38,7 @@ class Identity(NamedTuple):
     address: str
     experiment_digest: str
     data_digest: str
+    rows: int = 0  # told only by a site that samples its own, to weight it
 
 
 class Snapshot(NamedTuple):
@@ -69,6 +75,32 @@ class Restored(NamedTuple):
     snapshot: Snapshot
 
 
+# From the collector, and passed on to the agents.
+
+
+class Tuning(NamedTuple):
+    """The next stretch, and what the agents need for it."""
+
+    epoch: int
+    stretch: Stretch
+    state: State
+
+    def is_after(self, other: "Tuning | None") -> bool:
+        return other is None or (self.epoch, self.stretch.end) > (other.epoch, other.stretch.end)
+
+
+class Answer(NamedTuple):
+    """The run's answer so far."""
+
+    samples: int
+    estimate: Floats | None
+    interval: Floats | None
+    standard_error: Floats | None
+    no_interval: str  # the reason
+    is_settled: bool | None = None  # None where nothing tells
+    notes: tuple[str, ...] = ()
+
+
 # From the coordinator.
 
 
@@ -93,12 +125,14 @@ class Start(NamedTuple):
 
 
 class Grant(NamedTuple):
-    """Credit for the oracle: publish these rounds."""
+    """Credit for the oracle: publish the samples of these rounds."""
 
     epoch: int
     first: int
     end: int
-    checkpoint: State | None  # if one follows: the schedule's part of it, to pass on
+    first_sample: int
+    end_sample: int
+    checkpoint: bool  # after the last
 
 
 class Overview(NamedTuple):
@@ -135,7 +169,7 @@ class ScheduleBlock(NamedTuple):
 
 class SampleBlock(NamedTuple):
     epoch: int
-    first: int
+    first: int  # sample
     samples: Samples
 
 
@@ -174,10 +208,11 @@ class Report(NamedTuple):
     round: int
     reading: Reading | None
     snapshot: Snapshot | None
+    sums: State  # for tuning
 
 
 class Position(NamedTuple):
-    """The oracle's part of a checkpoint."""
+    """The oracle's part of a checkpoint, or the coordinator's."""
 
     epoch: int
     round: int
@@ -202,6 +237,8 @@ Message = (
     | Receipt
     | Report
     | Position
+    | Tuning
+    | Answer
 )
 
 Received = tuple[int, Message]  # with its sender

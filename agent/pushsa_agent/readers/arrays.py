@@ -21,8 +21,10 @@ def origin_of(source: Any) -> Path | None:
     return source if isinstance(source, Path) else None
 
 
-def read_arrays(source: Any, required: Sequence[str], optional: Sequence[str]) -> dict[str, Floats]:
-    """Named arrays of finite numbers, from a file or a mapping."""
+def read_arrays(
+    source: Any, required: Sequence[str], optional: Sequence[str], *, gaps: bool = False
+) -> dict[str, Floats]:
+    """Named arrays of finite numbers, from a file or a mapping. With `gaps`, NaN is allowed."""
     with blaming(origin_of(source)):
         arrays = _load(source) if isinstance(source, Path) else source
         if not isinstance(arrays, Mapping):
@@ -34,7 +36,7 @@ def read_arrays(source: Any, required: Sequence[str], optional: Sequence[str]) -
         for name in required:
             if name not in arrays:
                 raise InputError(f"the array `{name}` is missing. Save it under that name.")
-        return {name: finite(array, name) for name, array in arrays.items()}
+        return {name: finite(array, name, gaps) for name, array in arrays.items()}
 
 
 def read_matrix(source: Any, key: str, shape: Shape = (None, None)) -> Floats:
@@ -74,15 +76,15 @@ def _load(path: Path) -> Any:
             raise InputError("it declares an array too large for memory. Is it damaged?") from None
 
 
-def finite(values: Any, name: str) -> Floats:
+def finite(values: Any, name: str, gaps: bool = False) -> Floats:
     try:
         array = np.asarray(values).astype(float, order="C", casting="same_kind")
     except (TypeError, ValueError):
         raise InputError(f"`{name}` must be a rectangular array of real numbers.") from None
     if not array.size:
         raise InputError(f"`{name}` is empty.")
-    if not np.isfinite(array).all():
-        where = np.argwhere(~np.isfinite(np.atleast_1d(array)))[0].tolist()
+    if (faulty := np.isinf(array) if gaps else ~np.isfinite(array)).any():
+        where = np.argwhere(np.atleast_1d(faulty))[0].tolist()
         raise InputError(f"`{name}`{where} is not a finite number. Fill it in.")
     return array
 

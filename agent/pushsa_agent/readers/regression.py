@@ -16,10 +16,18 @@ from pushsa_agent.readers.numbers import is_number
 from pushsa_agent.readers.tables import PARQUET, Dialect, NoRowsError, Table, read_table
 
 
+class Range(NamedTuple):
+    column: str
+    lowest: float
+    highest: float
+    wanted: str
+
+
 class Columns(NamedTuple):
     names: list[str]
     missing: list[float | str]  # further markers of a gap
     dialect: Dialect
+    ranges: tuple[Range, ...] = ()
 
 
 class Rows(NamedTuple):
@@ -28,21 +36,37 @@ class Rows(NamedTuple):
     note: str
 
 
+def read_values(source: object, columns: Columns) -> tuple[Table, Floats]:
+    """With NaN for each gap."""
+    table = read_table(source, columns.dialect, columns.names)
+    values = table.numbers(columns.names, columns.missing)
+    for allowed in columns.ranges:
+        _require_within(table, values[:, columns.names.index(allowed.column)], allowed)
+    return table, values
+
+
+def _require_within(table: Table, values: Floats, allowed: Range) -> None:
+    if (faulty := (values < allowed.lowest) | (values > allowed.highest)).any():
+        row, cure = int(faulty.argmax()), "Correct it or, if it marks a gap, list it in `missing`."
+        raise table.complain(
+            row, f"`{allowed.column}` is {values[row]:g}; {allowed.wanted}. {cure}"
+        )
+
+
 def read_complete_rows(source: object, columns: Columns, *, may_be_empty: bool = False) -> Rows:
-    names, missing, dialect = columns
+    names = columns.names
     nothing = Rows(np.empty((0, len(names))), np.empty(0, bool), "")
     try:
-        table = read_table(source, dialect, names)
+        table, values = read_values(source, columns)
     except NoRowsError:
         if may_be_empty:
             return nothing
         raise
-    values = table.numbers(names, missing)
     gaps = np.isnan(values)
     complete = np.count_nonzero(gaps, axis=1) == 0
     if not complete.any():
         if may_be_empty:
-            return nothing
+            return nothing._replace(is_complete=complete)
         emptiest = names[gaps.sum(axis=0).argmax()]
         raise InputError(f"no row is complete; `{emptiest}` has the most gaps.", table.origin)
     _refuse_totals(table, values[: np.flatnonzero(complete)[-1] + 1])
@@ -77,6 +101,9 @@ def read_targets(file: Path, columns: Columns, agent: str, used: NDArray[np.bool
     if table and (gaps := np.isnan(values) & used).any():
         cure = "Rows must line up with the shared ones: fill it, or drop the row at every site."
         raise table.complain(int(gaps.argmax()), f"the value is missing. {cure}")
+    for allowed in columns.ranges:
+        lines = table.lines if table else range(len(values))
+        _require_within(Table(str(file), lines, {}, "", None), values, allowed)
     return values[used]
 
 

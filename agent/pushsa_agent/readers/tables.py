@@ -29,6 +29,21 @@ class Dialect(NamedTuple):
     sheet: str | None = None
 
 
+class Excerpt(NamedTuple):
+    """Part of a text file, under a copy of its header."""
+
+    origin: str
+    content: bytes
+
+
+class RowError(InputError):
+    """A fault of one row, which leaves the others sound."""
+
+    def __init__(self, line: int, complaint: str, file: object = None) -> None:
+        super().__init__(f"row {line}{complaint}", file)
+        self.line, self.complaint = line, complaint
+
+
 @dataclass
 class Table:
     origin: str
@@ -38,7 +53,7 @@ class Table:
     decimal: str | None
 
     def complain(self, row: int, complaint: str) -> InputError:
-        return InputError(f"row {self.lines[row]}: {complaint}", self.origin)
+        return RowError(self.lines[row], f": {complaint}", self.origin)
 
     def drop_first_row(self) -> None:
         self.lines = self.lines[1:]
@@ -55,9 +70,7 @@ class Table:
     def numbers(self, names: Sequence[str], missing: Iterable[float | str] | None = None) -> Floats:
         """One column for each name, with NaN for a gap."""
         markers = list(missing or ())
-        textual = [self.columns[name] for name in names if isinstance(self.columns[name], list)]
-        with blaming(self.origin):
-            mark = self.decimal or numbers.decimal_mark(textual, self.separator)
+        mark = self.decimal or self.decimal_mark(names)
         values = np.empty((len(self.lines), len(names)))
         for column, name in zip(values.T, names, strict=True):
             try:
@@ -67,6 +80,11 @@ class Table:
                 cure = f"Correct the cell{gap}."
                 raise self.complain(error.row, f"in `{name}`, {error.complaint}. {cure}") from None
         return values
+
+    def decimal_mark(self, names: Sequence[str]) -> str:
+        textual = [self.columns[name] for name in names if isinstance(self.columns[name], list)]
+        with blaming(self.origin):
+            return numbers.decimal_mark(textual, self.separator)
 
     def seconds(self, name: str) -> Floats | None:
         """A column of dates or times of day, in seconds. None if it holds neither."""
@@ -95,8 +113,8 @@ def read_table(
 ) -> Table:
     """Read a file or a data frame. `header` names the columns of a file that does not."""
     with blaming(origin := name_of(source)):
-        if isinstance(source, Path):
-            suffix, content = unpack(source)
+        if isinstance(source, Path | Excerpt):
+            suffix, content = unpack(source) if isinstance(source, Path) else ("", source.content)
             if suffix not in PARQUET:
                 keys = dialect.separator, dialect.encoding, dialect.sheet
                 found = find_header(layouts(suffix, content, max_rows, *keys), required, header)
@@ -117,6 +135,8 @@ def read_table(
 
 
 def name_of(source: Any) -> str:
+    if isinstance(source, Excerpt):
+        return source.origin
     return str(source) if isinstance(source, Path) else "the data frame"
 
 
@@ -181,9 +201,10 @@ def _gather(header: Header, places: dict[str, int]) -> tuple[list[int], dict[str
                 continue
             extra = "".join(cells[width:]).strip()
             if separator and extra and not (separator == ALIGNED and extra[0] == "#"):
-                raise InputError(
-                    f"row {line} has {len(cells)} cells, and there are {width} columns. Put "
-                    "quotes around a cell that holds the separator, or name every column."
+                raise RowError(
+                    line,
+                    f" has {len(cells)} cells, and there are {width} columns. Put "
+                    "quotes around a cell that holds the separator, or name every column.",
                 )
             # Between aligned columns a gap leaves no trace, so none of the row can be trusted.
             cells = [""] * width if separator == ALIGNED and not extra else cells + [""] * width

@@ -17,6 +17,7 @@ from pushsa_agent.transport.sockets import ClusterConfig, ProcessConfig
 
 FilePath = str | os.PathLike[str]
 
+STANDARD_INPUT = "-"
 _GO_ON = "To go on from the last checkpoint, start every process again as before."
 
 
@@ -32,7 +33,9 @@ class Node:
         cls, file: FilePath, role: str, data: FilePath | None = None, **addresses: str | None
     ) -> Self:
         """What is given here takes the place of the file's own keys."""
-        file, data = Path(file), str(Path(data).expanduser().absolute()) if data else None
+        file, data = Path(file), os.fspath(data) if data else None
+        if data and data != STANDARD_INPUT:
+            data = str(Path(data).expanduser().absolute())
         process = read_process_file(file, role, data=data, **addresses)
         manifest = read_manifest(file.parent / PUBLIC)
         with blaming(file):

@@ -55,9 +55,15 @@ def serve(
     ):
         where = socket.gethostname(), os.getpid(), transport.address
         digests = cluster.experiment_digest, config.data_digest
-        identity = Identity(config.member, incarnation, config.restarts, *where, *digests)
+        identity = Identity(
+            config.member, incarnation, config.restarts, *where, *digests, config.rows
+        )
         clock = AwakeClock().read
-        role = new_role(Context(identity, cluster.agent_names, cluster.timing, transport, clock))
+        role = new_role(
+            Context(
+                identity, cluster.agent_names, cluster.timing, transport, clock, cluster.has_oracle
+            )
+        )
         log.info("Process %d is at %s.", os.getpid(), transport.address)
         handshake_ok_at = clock()
         while role.outcome is None:

@@ -13,7 +13,7 @@ import zmq
 import zmq.backend
 
 from pushsa_agent.protocol import wire
-from pushsa_agent.protocol.members import COORDINATOR, ORACLE, label
+from pushsa_agent.protocol.members import COORDINATOR, ORACLE, everyone, label
 from pushsa_agent.protocol.messages import KeepAlive, Message, Received
 from pushsa_agent.protocol.ports import LinkError, Timing
 from pushsa_agent.protocol.wire import BIN32, SHARE_HEAD, SHARE_START, UINT64
@@ -52,6 +52,11 @@ class ClusterConfig:
     max_frame_bytes: int
     max_neighbours: int
     lossy: bool
+    has_oracle: bool = True
+
+    @property
+    def members(self) -> list[int]:
+        return everyone(len(self.agent_names), self.has_oracle)
 
     def descriptors(self, member: int) -> int:
         """How many open files a process needs, with room for connections that are closing."""
@@ -74,6 +79,7 @@ class ProcessConfig:
     listener_fd: int | None = None  # a launcher's socket, which outlives a coordinator
     restarts: int = 0
     data_digest: str = ""
+    rows: int = 0
     unix_sockets: bool = False  # every agent is on this host, and listens on one as well
 
 

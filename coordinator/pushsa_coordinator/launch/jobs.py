@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from pushsa_agent.protocol.agent import Agent, AgentJob
+from pushsa_agent.protocol.agent import AgentJob
+from pushsa_agent.protocol.fitting_agent import FitJob
 from pushsa_agent.protocol.member import Context
 from pushsa_agent.protocol.members import COLLECTOR, COORDINATOR, ORACLE
 from pushsa_agent.protocol.ports import Role
@@ -14,22 +15,25 @@ from pushsa_coordinator.services.coordinator import Coordinator
 from pushsa_coordinator.services.interfaces import Store
 from pushsa_coordinator.services.oracle import Oracle, OracleJob
 from pushsa_coordinator.services.pacing import CoordinatorJob
+from pushsa_coordinator.tuning.tuner import Tuner
 
 
 @dataclass(frozen=True)
 class Jobs:
     cluster: ClusterConfig
     coordinator: CoordinatorJob
-    oracle: OracleJob
+    oracle: OracleJob | None
     store: Store
-    agent: AgentJob
+    tuner: Tuner
+    agent: AgentJob | FitJob
     max_restarts: int  # of each process
 
     def role(self, member: int) -> Callable[[Context], Role]:
         if member == COORDINATOR:
             return partial(Coordinator, job=self.coordinator)
         if member == ORACLE:
+            assert self.oracle
             return partial(Oracle, job=self.oracle)
         if member == COLLECTOR:
-            return partial(Collector, store=self.store)
-        return partial(Agent, job=self.agent)
+            return partial(Collector, store=self.store, tuner=self.tuner)
+        return self.agent.role

@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from pushsa_agent.protocol.member import describe_error
-from pushsa_agent.protocol.members import COORDINATOR, everyone, label, slug
+from pushsa_agent.protocol.members import COORDINATOR, label, slug
 from pushsa_agent.protocol.messages import Outcome
 from pushsa_agent.transport.process import serve, signals_noted
 from pushsa_agent.transport.secure import new_keys
@@ -40,7 +40,7 @@ class LocalSupervisor:
         self._jobs = jobs
         self._logs = logs
         self._events_fd = events_fd
-        self._keys = new_keys(everyone(len(jobs.cluster.agent_names)))
+        self._keys = new_keys(jobs.cluster.members)
         # Held here, the coordinator's port stays the same through its restarts.
         self._listener = socket.create_server(("127.0.0.1", 0), backlog=4096)
         self._listener.setblocking(False)

@@ -19,7 +19,7 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from pushsa_agent.protocol.members import COLLECTOR, COORDINATOR, everyone, label, slug
+from pushsa_agent.protocol.members import COLLECTOR, COORDINATOR, label, slug
 from pushsa_agent.protocol.messages import Outcome
 from pushsa_agent.protocol.ports import LinkError
 from pushsa_agent.transport import addresses
@@ -85,7 +85,7 @@ class RaySupervisor:
     def __init__(self, jobs: Jobs, logs: Path, coordinator: str) -> None:
         self._jobs = jobs
         self._logs = logs
-        self._keys = new_keys(everyone(len(jobs.cluster.agent_names)))
+        self._keys = new_keys(jobs.cluster.members)
         self._address = coordinator
         self._restarts = Restarts(jobs.max_restarts, log.warning)
         self._pickled_roles: dict[int, Any] = {}  # in Ray's object store; agents share theirs

@@ -1,11 +1,14 @@
-"""The collector: gathers the agents' reports, in order, into records and checkpoints."""
+"""The collector: gathers the agents' reports, in order, into records, checkpoints and tuning."""
 
 import math
 from collections import defaultdict
 
-from pushsa_agent.arrays import State
+import numpy as np
+
+from pushsa_agent.arrays import State, add_to
+from pushsa_agent.errors import InputError
 from pushsa_agent.protocol.member import Context, Member
-from pushsa_agent.protocol.members import COORDINATOR, ORACLE
+from pushsa_agent.protocol.members import COLLECTOR, COORDINATOR, ORACLE
 from pushsa_agent.protocol.messages import (
     MAX_LEAD_ROUNDS,
     Message,
@@ -15,10 +18,16 @@ from pushsa_agent.protocol.messages import (
     Position,
     Report,
     Restored,
+    Tuning,
 )
 from pushsa_coordinator.services.interfaces import Checkpoint, Store, stack
+from pushsa_coordinator.tuning.tuner import Tuner
 
 FINISHED = Outcome("finished")
+
+
+def no_answer(error: InputError) -> Outcome:
+    return Outcome("refused", f"There is no answer: {error}")
 
 
 class StoreError(Exception):
@@ -26,13 +35,15 @@ class StoreError(Exception):
 
 
 class Collector(Member):
-    def __init__(self, context: Context, store: Store) -> None:
+    def __init__(self, context: Context, store: Store, tuner: Tuner) -> None:
         super().__init__(context)
-        self._store = store
+        self._store, self._tuner = store, tuner
         self._agents = range(len(context.agent_names))
         self._sequence = 0
         self._reports: defaultdict[int, dict[int, Report]] = defaultdict(dict)  # by sequence
-        self._positions: dict[int, State] = {}  # by round
+        self._positions: defaultdict[int, dict[int, State]] = defaultdict(dict)  # by round
+        self._facts: State = {}  # that every tuning carries
+        self._tune_at = math.inf
         if store.is_finished():
             self.verdict = FINISHED
 
@@ -44,8 +55,8 @@ class Collector(Member):
                 if not 0 <= message.sequence - self._sequence < MAX_LEAD_ROUNDS:
                     return False
                 self._reports[message.sequence].setdefault(sender, message)
-            case Position(self.epoch) if sender == ORACLE and message.round > self.round:
-                self._positions[message.round] = message.state
+            case Position(self.epoch) if sender in self._publishers and message.round > self.round:
+                self._positions[message.round][sender] = message.state
             case Overview() if sender == COORDINATOR:
                 self._store.show(message)
                 return False  # does not count as progress
@@ -53,43 +64,83 @@ class Collector(Member):
                 return False
         return True
 
+    @property
+    def _publishers(self) -> list[int]:
+        """Each has a part in a checkpoint."""
+        return [COORDINATOR] * self._tuner.has_schedule + [ORACLE] * self.context.has_oracle
+
     def _open(self, request: Open) -> None:
         self.epoch, checkpoint, digests = self._store.open_epoch(request.members)
         self.round, self.ready = checkpoint.round, True
-        self._sequence, self._reports, self._positions = 0, defaultdict(dict), {}
-        if self.round == self._store.rounds:
+        self._sequence, self._reports, self._positions = 0, defaultdict(dict), defaultdict(dict)
+        self._tuner.restore(checkpoint.round, checkpoint.tuner, checkpoint.answer)
+        if self.round == self._tuner.stretch.end:
             self._finish()
             return
-        for member in (ORACLE, *self._agents):
+        for member in (each.member for each in request.members if each.member != COLLECTOR):
             part = member, digests.get(member, ""), checkpoint.snapshot(member)
             restored = Restored(request.request_id, self.epoch, self.round, *part)
             self.context.network.send([COORDINATOR], restored)
+        rows = sum(each.rows for each in request.members)
+        self._facts = {"mean_rows": np.array(rows / len(self._agents))} if rows else {}
+        self._tune_at = -math.inf
+        self._tell_answer()
         self.beat_soon()
 
     def work(self) -> float:
+        if self._clock() >= self._tune_at:
+            state, self._tune_at = self._tuner.instructions() | self._facts, math.inf
+            self.context.network.send([COORDINATOR], Tuning(self.epoch, self._tuner.stretch, state))
         arrived = self._reports[self._sequence]
         if len(arrived) < len(self._agents):
             self.waiting_for = (next(agent for agent in self._agents if agent not in arrived),)
-            return math.inf
+            return self._tune_at - self._clock()
         reports = [arrived[agent] for agent in self._agents]
-        round = reports[0].round
-        readings = [report.reading for report in reports if report.reading]
-        snapshots = [report.snapshot for report in reports if report.snapshot]
-        if snapshots and round not in self._positions:
-            self.waiting_for = (ORACLE,)
+        positions = self._positions[reports[0].round] if reports[0].snapshot else None
+        self.waiting_for = tuple(
+            each for each in self._publishers if positions is not None and each not in positions
+        )
+        if self.waiting_for:
             return math.inf
-
-        if readings:
-            self._store.record(round, stack(readings))
-        if snapshots:
-            self._store.save(Checkpoint.of(round, snapshots, self._positions.pop(round)))
+        try:
+            self._take(reports)
+        except InputError as error:
+            self.verdict = no_answer(error)
         del self._reports[self._sequence]
         self._sequence += 1
-        self.round, self.waiting_for = round, ()
         self.beat_soon()
-        if round == self._store.rounds:
-            self._finish()
         return 0.0
+
+    def _take(self, reports: list[Report]) -> None:
+        tuner, round, sums = self._tuner, reports[0].round, State()
+        is_end, positions = round == tuner.stretch.end, self._positions.pop(round, {})
+        for report in reports:
+            add_to(sums, report.sums)
+        if sums:
+            tuner.add(round, sums)
+        readings = [report.reading for report in reports if report.reading]
+        snapshots = [report.snapshot for report in reports if report.snapshot]
+        if readings and tuner.wants_record:
+            self._store.record(round, tuner.stretch.samples_at(round), stack(readings))
+        self.round = round
+        if is_end and round < tuner.stretch.end:
+            self._tune_at = self._clock() + tuner.is_idle * self.context.timing.heartbeat_s / 2
+        if snapshots and tuner.wants_checkpoint:
+            source = {name: array for part in positions.values() for name, array in part.items()}
+            checkpoint = Checkpoint.of(round, snapshots, source)
+            self._store.save(checkpoint._replace(tuner=tuner.save(), answer=tuner.answer))
+            self._tell_answer()
+        if round == tuner.stretch.end:
+            self._finish()
+
+    def _tell_answer(self) -> None:
+        if answer := self._store.answer():
+            self.context.network.send([COORDINATOR], answer)
+
+    def beat(self) -> None:
+        if self.verdict == FINISHED:  # a coordinator that has restarted needs it too
+            self._tell_answer()
+        super().beat()
 
     def _finish(self) -> None:
         self._store.close(FINISHED)

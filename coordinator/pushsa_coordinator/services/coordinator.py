@@ -10,8 +10,9 @@ import math
 from dataclasses import dataclass, field
 
 from pushsa_agent.protocol.member import Context
-from pushsa_agent.protocol.members import COLLECTOR, ORACLE
+from pushsa_agent.protocol.members import COLLECTOR, COORDINATOR, ORACLE
 from pushsa_agent.protocol.messages import (
+    Answer,
     Heartbeat,
     KeepAlive,
     Message,
@@ -22,6 +23,7 @@ from pushsa_agent.protocol.messages import (
     Restored,
     Start,
     Stop,
+    Tuning,
 )
 from pushsa_agent.transport import addresses
 from pushsa_coordinator.services import diagnosis
@@ -63,12 +65,26 @@ class Coordinator:
         self._interrupted_at = math.inf
         self._ending: Outcome | None = None
         self._ending_at = math.inf
+        self._tuning: Tuning | None = None
+        self._answer: Answer | None = None
 
     def receive(self, sender: int, message: Message) -> None:
         if isinstance(message, Heartbeat) and self._roster.accept_heartbeat(sender, message):
             self._on_heartbeat(sender, message)
         elif isinstance(message, Restored) and sender == COLLECTOR and self._ending is None:
             self._on_restored(message)
+        elif isinstance(message, Tuning) and sender == COLLECTOR:
+            if message.is_after(self._tuning):
+                self._tuning = message
+                self._tell_agents(message)
+        elif isinstance(message, Answer) and sender == COLLECTOR:
+            self._answer = message
+            self._tell_agents(message)
+
+    def _tell_agents(self, message: Message) -> None:
+        for member in self._roster.present:
+            if member >= 0:
+                self._send(member, message)
 
     def interrupt(self) -> None:
         if self._attempt and self._attempt.pacer and self._interrupted_at == math.inf:
@@ -92,9 +108,9 @@ class Coordinator:
             return delay
         if attempt is None or attempt.arrivals != self._roster.arrivals:
             self._open()
-        elif attempt.pacer:
-            attempt.pacer.publish()
-        elif attempt.prober:
+        elif attempt.pacer and self._tuning and self._tuning.epoch == attempt.epoch:
+            attempt.pacer.publish(self._tuning.stretch)
+        elif attempt.prober and not attempt.pacer:
             return min(delay, attempt.prober.probe(m for m in attempt.unready if m >= 0))
         return delay
 
@@ -120,25 +136,31 @@ class Coordinator:
             roster.arrivals,
         ):
             return
-        if restored.data_digest != roster[restored.member].identity.data_digest:
+        if (
+            restored.member >= 0
+            and restored.data_digest != roster[restored.member].identity.data_digest
+        ):
             who = self._context.label(restored.member)
             roster.evict(restored.member, f"The private file of {who} changed since the run began.")
             self._attempt = None
             return
         attempt.restored[restored.member] = restored
-        if len(attempt.restored) < len(roster.expected) - 1:
+        if len(attempt.restored) < len(roster.expected):
             return
 
         log.info("Epoch %d starts at round %s.", restored.epoch, f"{restored.round:,}")
         attempt.epoch, attempt.first_round = restored.epoch, restored.round
-        self._job.schedule.restore(restored.round, attempt.restored[ORACLE].snapshot.state)
+        own = attempt.restored.pop(COORDINATOR).snapshot
         port = addresses.split(self._context.identity.address)[1]
-        services = port, roster[ORACLE].identity.address, roster[COLLECTOR].identity.address
+        oracle = roster[ORACLE].identity.address if self._context.has_oracle else ""
+        services = port, oracle, roster[COLLECTOR].identity.address
         attempt.unready = set(attempt.restored)
         for member, part in attempt.restored.items():
             self._send(member, Start(part.epoch, part.round, part.snapshot, *services))
         attempt.restored, attempt.request_id = {}, ""
-        attempt.prober = Prober(self._context, Probe(attempt.epoch))
+        if self._job.schedule:
+            self._job.schedule.restore(restored.round, own.state)
+            attempt.prober = Prober(self._context, Probe(attempt.epoch))
 
     def _on_heartbeat(self, member: int, heartbeat: Heartbeat) -> None:
         attempt = self._attempt
@@ -151,14 +173,12 @@ class Coordinator:
             return
         elif attempt.pacer:
             attempt.pacer.note_progress(member, heartbeat.round)
-            if (
-                member == COLLECTOR
-                and heartbeat.round == attempt.pacer.last_round < self._job.rounds
-            ):
+            # A run that finishes in that very round says so in the same heartbeat.
+            if member == COLLECTOR and heartbeat.round == attempt.pacer.stop_round:
                 self._end(INTERRUPTED)
         else:
             attempt.unready.discard(member)
-            if not attempt.unready:
+            if not attempt.unready and self._job.schedule:
                 start = attempt.epoch, attempt.first_round
                 attempt.pacer = Pacer(self._context, self._job, self._roster, *start)
 
@@ -234,4 +254,6 @@ class Coordinator:
         elif not running or waited_s > timing.liveness_s:
             self.outcome = outcome
         for member in running:
+            if self._answer and member >= 0:
+                self._send(member, self._answer)
             self._send(member, Stop(outcome))

@@ -9,8 +9,7 @@ import numpy as np
 from pushsa_agent.arrays import Samples, State
 from pushsa_agent.learning.learner import Reading
 from pushsa_agent.protocol.graphs import Graphs
-from pushsa_agent.protocol.members import ORACLE
-from pushsa_agent.protocol.messages import Identity, Outcome, Overview, Snapshot
+from pushsa_agent.protocol.messages import Answer, Identity, Outcome, Overview, Snapshot
 
 
 class Schedule(ABC):
@@ -29,9 +28,9 @@ class Schedule(ABC):
 
 class Source(Protocol):
     def take(self, count: int) -> Samples:
-        """The next samples, from one up to `count`: a slow source may give fewer.
+        """The next samples, up to `count`: a slow source may give fewer, or none.
 
-        The axes are round, replica and, where agents have their own samples, agent.
+        The axes are sample, replica and, where agents have their own samples, agent.
         """
 
     def save(self) -> State: ...
@@ -45,6 +44,8 @@ class Checkpoint(NamedTuple):
     learners: State  # stacked over agents
     links: list[State]  # empty on reliable links
     source: State  # the position of the samples, and of the schedule
+    tuner: State = {}  # noqa: RUF012 (never changed)
+    answer: Answer | None = None  # the tuner's
 
     @classmethod
     def of(cls, round: int, agents: Sequence[Snapshot], source: State) -> "Checkpoint":
@@ -54,7 +55,7 @@ class Checkpoint(NamedTuple):
         return cls(round, learners, [each.links for each in agents if each.links], source)
 
     def snapshot(self, member: int) -> Snapshot:
-        if member == ORACLE:
+        if member < 0:
             return Snapshot(self.source, {})
         state = {key: stacked[member : member + 1] for key, stacked in self.learners.items()}
         return Snapshot(state, self.links[member] if self.links else {})
@@ -76,17 +77,18 @@ class Epoch(NamedTuple):
 class Store(Protocol):
     """The only durable state of a cluster."""
 
-    rounds: int
-
     def is_finished(self) -> bool: ...
 
     def open_epoch(self, members: Sequence[Identity]) -> Epoch:
         """Drop what was recorded after the last checkpoint, and never give this number again."""
 
-    def record(self, round: int, reading: Reading) -> None: ...
+    def record(self, round: int, samples: int, reading: Reading) -> None: ...
 
     def save(self, checkpoint: Checkpoint) -> None:
         """Make the checkpoint, and all records up to it, durable at once."""
+
+    def answer(self) -> Answer | None:
+        """As of the last checkpoint."""
 
     def show(self, overview: Overview) -> None: ...
 

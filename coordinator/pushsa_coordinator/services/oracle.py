@@ -15,7 +15,7 @@ from pushsa_coordinator.services.probing import Prober
 class OracleJob:
     source: Source
     own_samples: bool
-    max_block_rounds: int
+    max_block_samples: int
 
 
 class Oracle(Member):
@@ -25,6 +25,7 @@ class Oracle(Member):
         self._topics = range(len(context.agent_names)) if job.own_samples else [EVERYONE]
         self._grants: dict[int, Grant] = {}  # by first round
         self._grant: Grant | None = None
+        self._sample = 0  # the number of the next
         self._prober: Prober | None = None
 
     def handle(self, sender: int, message: Message) -> bool:
@@ -41,7 +42,7 @@ class Oracle(Member):
     def _start(self, start: Start) -> None:
         network = self.context.network
         self.epoch, self.round, self.ready = start.epoch, start.round, True
-        self._grants, self._grant = {}, None
+        self._grants, self._grant, self._sample = {}, None, 0
         self._job.source.restore(start.snapshot.state)
         network.disconnect()
         network.connect(COLLECTOR, start.collector)
@@ -57,14 +58,15 @@ class Oracle(Member):
             return math.inf
 
         network, source = self.context.network, self._job.source
-        samples = source.take(min(grant.end - self.round, self._job.max_block_rounds))
-        for topic in self._topics:
+        self._sample = max(self._sample, grant.first_sample)
+        samples = source.take(min(grant.end_sample - self._sample, self._job.max_block_samples))
+        for topic in self._topics if len(samples) else ():
             part = samples if topic == EVERYONE else samples[:, :, topic]
-            network.publish(topic, SampleBlock(self.epoch, self.round, part))
-        self.round += len(samples)
-        if self.round == grant.end:
-            self._grant = None
-            if grant.checkpoint is not None:
-                position = Position(self.epoch, self.round, source.save() | grant.checkpoint)
-                network.send([COLLECTOR], position)
+            network.publish(topic, SampleBlock(self.epoch, self._sample, part))
+        self._sample += len(samples)
+        self.note_progress()
+        if self._sample == grant.end_sample:
+            self._grant, self.round = None, grant.end
+            if grant.checkpoint:
+                network.send([COLLECTOR], Position(self.epoch, self.round, source.save()))
         return 0.0

@@ -1,15 +1,16 @@
 """Publishing the schedule by credit: a few blocks ahead of the slowest process, and no more."""
 
+import math
 from bisect import bisect_right
 from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pushsa_agent.arrays import Floats
+from pushsa_agent.learning.stretch import Stretch
 from pushsa_agent.protocol.graphs import Graphs
 from pushsa_agent.protocol.member import Context
 from pushsa_agent.protocol.members import COLLECTOR, ORACLE
-from pushsa_agent.protocol.messages import Grant, ScheduleBlock
+from pushsa_agent.protocol.messages import Grant, Message, Position, ScheduleBlock
 from pushsa_coordinator.services.interfaces import Schedule
 from pushsa_coordinator.services.roster import Roster
 
@@ -24,11 +25,10 @@ _FIRST_BLOCK_ROUNDS = 1  # a block opens all its connections at once
 
 @dataclass(frozen=True)
 class CoordinatorJob:
-    rounds: int
-    schedule: Schedule
-    steps: Callable[[int, int], Floats]  # from the first round and the count
+    schedule: Schedule | None  # None for an exact fit, whose agents answer only the collector
     records: Sequence[int]
     max_block_rounds: int
+    max_block_samples: int
     checkpoint_s: float
     checkpoint_rounds: int
     two_way: bool  # receivers answer their senders
@@ -47,7 +47,7 @@ class Pacer:
         self, context: Context, job: CoordinatorJob, roster: Roster, epoch: int, round: int
     ) -> None:
         self.published = round
-        self.last_round = job.rounds
+        self.stop_round = math.inf  # where a signal is to end the run
         self._context = context
         self._job = job
         self._roster = roster
@@ -66,31 +66,36 @@ class Pacer:
 
     def stop_at_checkpoint(self) -> None:
         """End the run after one more round, with a checkpoint."""
-        self.last_round = min(self.last_round, self.published + 1)
+        self.stop_round = min(self.stop_round, self.published + 1)
 
-    def publish(self) -> None:
+    def publish(self, stretch: Stretch) -> None:
         while self._unfinished and not self._unfinished[0].pending:
             took_s = self._context.clock() - self._unfinished.popleft().published_at
             factor = min(2.0, (self._lead_s / max(took_s, 1e-3)) ** (1 / BLOCKS_AHEAD))
             self._block_rounds = min(max(1, round(self._block_rounds * factor)), MAX_BLOCK_ROUNDS)
-        while len(self._unfinished) < BLOCKS_AHEAD and self.published < self.last_round:
-            self._publish_block()
+        last = int(min(stretch.end, self.stop_round))
+        while len(self._unfinished) < BLOCKS_AHEAD and self.published < last:
+            self._publish_block(stretch, last)
 
-    def _publish_block(self) -> None:
+    def _publish_block(self, stretch: Stretch, last: int) -> None:
         job, network, now = self._job, self._context.network, self._context.clock()
+        assert job.schedule
         first = self.published
-        must_save = min(self.last_round, self._checkpoint_round + job.checkpoint_rounds)
-        end = min(first + min(self._block_rounds, job.max_block_rounds), must_save)
+        must_save = min(last, self._checkpoint_round + job.checkpoint_rounds)
+        fitting = max(1, job.max_block_samples // stretch.batch_at(first)[0])
+        end = min(first + min(self._block_rounds, job.max_block_rounds, fitting), must_save)
         checkpoint = end == must_save or now - self._checkpoint_at >= job.checkpoint_s
         if checkpoint:
             self._checkpoint_round, self._checkpoint_at = end, now
-        records = tuple(
-            job.records[bisect_right(job.records, first) : bisect_right(job.records, end)]
-        )
+        listed = job.records[bisect_right(job.records, first) : bisect_right(job.records, end)]
+        records = tuple(sorted({*listed, *[end] * (end == stretch.end)}))
 
-        steps, graphs = job.steps(first, end - first), job.schedule.block(first, end - first)
-        grant = Grant(self._epoch, first, end, job.schedule.save(end) if checkpoint else None)
-        network.reply(self._roster[ORACLE].identity.incarnation, grant)
+        steps, graphs = stretch.steps(first, end - first), job.schedule.block(first, end - first)
+        if self._context.has_oracle:
+            samples = stretch.samples_at(first), stretch.samples_at(end)
+            self._reply(ORACLE, Grant(self._epoch, first, end, *samples, checkpoint))
+        if checkpoint:
+            self._reply(COLLECTOR, Position(self._epoch, end, job.schedule.save(end)))
         for agent, own in enumerate(graphs.split(self._agents)):
             addresses = self._new_addresses(agent, own)
             block = ScheduleBlock(self._epoch, first, steps, own, addresses, records, checkpoint)
@@ -101,6 +106,9 @@ class Pacer:
             pending[COLLECTOR] = end if checkpoint else records[-1]
         self._unfinished.append(_Block(now, pending))
         self.published = end
+
+    def _reply(self, member: int, message: Message) -> None:
+        self._context.network.reply(self._roster[member].identity.incarnation, message)
 
     def _new_addresses(self, agent: int, own: Graphs) -> tuple[tuple[int, str], ...]:
         """The addresses that an agent needs for the first time."""

@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass
 
 from pushsa_agent.protocol.member import Context
-from pushsa_agent.protocol.members import COLLECTOR, COORDINATOR, ORACLE
+from pushsa_agent.protocol.members import COLLECTOR, COORDINATOR, ORACLE, everyone
 from pushsa_agent.protocol.messages import Heartbeat, Identity, KeepAlive, Outcome, Stop
 
 log = logging.getLogger("pushsa")
@@ -18,7 +18,7 @@ class Presence:
 
 class Roster:
     def __init__(self, context: Context) -> None:
-        self.expected = [ORACLE, COLLECTOR, *range(len(context.agent_names))]
+        self.expected = everyone(len(context.agent_names), context.has_oracle)[1:]
         self.present: dict[int, Presence] = {}
         self.arrivals = 0  # counts admissions, so a change means that a process is new
         self.progress_at = context.clock()
@@ -31,7 +31,8 @@ class Roster:
         return self.present[member].latest
 
     def knows(self, member: int) -> bool:
-        return COLLECTOR <= member < len(self._context.agent_names)
+        is_listed = COLLECTOR <= member < len(self._context.agent_names)
+        return is_listed and (member != ORACLE or self._context.has_oracle)
 
     def is_complete(self) -> bool:
         return len(self.present) == len(self.expected)

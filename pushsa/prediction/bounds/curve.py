@@ -7,7 +7,8 @@ from pushsa.analysis.preflight import instability
 from pushsa.analysis.setup import Setup
 from pushsa.columns import table
 from pushsa.inputs.loading import ExperimentLike, Overrides, load_experiment
-from pushsa.planning.plan import Plan, plan_for
+from pushsa.planning.plan import StepPlan
+from pushsa.planning.planner import NOT_STEPPED, step_plan_for
 from pushsa.prediction import assumptions
 from pushsa.prediction.bounds import pilot, theorems
 from pushsa.prediction.bounds.constants import Real, Symbols, mp
@@ -72,14 +73,15 @@ def bounds(experiment: ExperimentLike, *, overrides: Overrides | None = None) ->
     loaded = load_experiment(experiment, overrides)
     with blaming(loaded.origin):
         setup = Setup.of(loaded)
-        if not loaded.step and (objection := instability(setup)):
+        objection = NOT_STEPPED if setup.method != "steps" else instability(setup)
+        if not loaded.step and objection:
             return Bounds(
                 5 if setup.communication.pushes else 3, applicable=False, reasons=[objection]
             )
-        return bounds_for(plan_for(setup, skip_checks=True))
+        return bounds_for(step_plan_for(setup))
 
 
-def quick_bound(plan: Plan) -> tuple[list[int], list[float]] | None:
+def quick_bound(plan: StepPlan) -> tuple[list[int], list[float]] | None:
     """Recorded rounds and the repaired bound on their mse, if a theorem applies within the run."""
     premises, step = Premises(plan.setup, plan.gain), plan.step
     if _wrong_form(plan) or not premises.largest_norms or not premises.gammas:
@@ -97,7 +99,7 @@ def quick_bound(plan: Plan) -> tuple[list[int], list[float]] | None:
     return ([round for round, _ in pairs], [value for _, value in pairs]) if pairs else None
 
 
-def bounds_for(plan: Plan) -> Bounds:
+def bounds_for(plan: StepPlan) -> Bounds:
     setup, premises = plan.setup, Premises(plan.setup, plan.gain)
     case = None if setup.communication.pushes else 1 if plan.step.power == 0 else 2
     reasons = _unmet_assumptions(premises, plan)
@@ -121,7 +123,7 @@ def bounds_for(plan: Plan) -> Bounds:
     return _with_theorem(found, theorem(symbols, plan, estimates), plan)
 
 
-def _unmet_assumptions(premises: Premises, plan: Plan) -> list[str]:
+def _unmet_assumptions(premises: Premises, plan: StepPlan) -> list[str]:
     setup = plan.setup
     unmet = [
         f"{finding.name}: {finding.text}"
@@ -131,7 +133,7 @@ def _unmet_assumptions(premises: Premises, plan: Plan) -> list[str]:
     return unmet + ["b is private, so b_max and θ* are unknown."] * setup.is_private
 
 
-def _wrong_form(plan: Plan) -> list[str]:
+def _wrong_form(plan: StepPlan) -> list[str]:
     step, setup, reasons = plan.step, plan.setup, []
     if (step.power, step.offset) != (1, 1) and (setup.communication.pushes or step.power != 0):
         constant = "" if setup.communication.pushes else ", or a constant (step.power=0)"
@@ -144,7 +146,7 @@ def _wrong_form(plan: Plan) -> list[str]:
     return reasons
 
 
-def _wrong_size(symbols: Symbols, plan: Plan) -> list[str]:
+def _wrong_size(symbols: Symbols, plan: StepPlan) -> list[str]:
     size = mp.mpf(plan.step.size)
     if plan.step.power == 0 and not plan.setup.communication.pushes:
         limits = symbols.step_limits(symbols.tau(size))
@@ -157,7 +159,7 @@ def _wrong_size(symbols: Symbols, plan: Plan) -> list[str]:
     return [f"α₀ = {brief(size)} must be at least γ_max / 0.9 = {brief(least)}. {cure}"]
 
 
-def _closed_forms(symbols: Symbols, plan: Plan) -> Constants:
+def _closed_forms(symbols: Symbols, plan: StepPlan) -> Constants:
     if plan.setup.communication.pushes:
         return theorems.push_constants(symbols, plan)
     alpha = symbols.admissible_step() / 2 if plan.step.power else mp.mpf(plan.step.size)
@@ -173,7 +175,7 @@ def _with_constants(
     return replace(found, constants=shown, origins=origins)
 
 
-def _with_theorem(found: Bounds, theorem: Theorem, plan: Plan) -> Bounds:
+def _with_theorem(found: Bounds, theorem: Theorem, plan: StepPlan) -> Bounds:
     setup, first, notes = plan.setup, theorem.first_round, []
     if not (rounds := [round for round in plan.records if round >= first]):
         rounds = [first * round(10 ** (2 + k / 4)) // 100 for k in range(_POINTS_PAST_THE_RUN)]

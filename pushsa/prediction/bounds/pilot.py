@@ -13,7 +13,7 @@ import numpy as np
 
 from pushsa.engines.together import MixingInbox, by_path
 from pushsa.networks.schedules import each_mixing
-from pushsa.planning.plan import Plan
+from pushsa.planning.plan import StepPlan
 from pushsa.prediction.bounds.constants import Real, Symbols, mp
 from pushsa.prediction.premises import Premises
 from pushsa_agent.arrays import Floats
@@ -36,7 +36,7 @@ class Estimates(NamedTuple):
     mu_times_t: Real
 
 
-def estimate(plan: Plan, premises: Premises, symbols: Symbols) -> Estimates | None:
+def estimate(plan: StepPlan, premises: Premises, symbols: Symbols) -> Estimates | None:
     """None if the pilot cannot outlast the large steps."""
     setup, model = plan.setup, plan.setup.model
     assert model
@@ -55,7 +55,7 @@ def estimate(plan: Plan, premises: Premises, symbols: Symbols) -> Estimates | No
     return Estimates(max(mp.exp(logs[:, 0].max()), start), error, disagreement, symbols.A * gap)
 
 
-def _log_sizes(plan: Plan, gain: Floats, rounds: int) -> Iterator[Floats]:
+def _log_sizes(plan: StepPlan, gain: Floats, rounds: int) -> Iterator[Floats]:
     """After each round, the logarithms of the four sizes."""
     setup, limit, rule, log_scale = plan.setup, plan.setup.limit, plan.setup.algorithm, 0.0
     assert limit is not None
@@ -71,7 +71,7 @@ def _log_sizes(plan: Plan, gain: Floats, rounds: int) -> Iterator[Floats]:
     linear = [name for name, array in rule.init(0 * errors).items() if not array.any()]
     source = setup.problem.source(setup.experiment.seed, _REPLICAS)
     source.restore({})
-    blocks = np.array_split(source.take(rounds), rounds // _BLOCK_ROUNDS)
+    blocks = np.array_split(source.take(rounds)[:, None], rounds // _BLOCK_ROUNDS)
     samples = chain.from_iterable(drift.prepare(by_path(x, setup.agents, False)) for x in blocks)
     mixings = each_mixing(setup.communication.schedule(), rounds)
     for mixing, sample, step in zip(mixings, samples, plan.steps(0, rounds), strict=True):

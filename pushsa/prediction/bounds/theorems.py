@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pushsa.networks import flow
-from pushsa.planning.plan import Plan
+from pushsa.planning.plan import StepPlan
 from pushsa.prediction.bounds.constants import Real, Symbols, mp
 from pushsa.prediction.bounds.pilot import Estimates
 from pushsa_agent import limits
@@ -56,11 +56,11 @@ def _power(gap: Real, exponent: Real) -> Real:
     return mp.exp(exponent * mp.log1p(-gap))
 
 
-def _start(plan: Plan) -> Floats:
+def _start(plan: StepPlan) -> Floats:
     return np.broadcast_to(plan.setup.initial, (plan.setup.agents, plan.setup.dimension))
 
 
-def fixed_step(s: Symbols, plan: Plan, alpha: Real) -> Theorem:
+def fixed_step(s: Symbols, plan: StepPlan, alpha: Real) -> Theorem:
     """(7). Assumption 6 holds on a repeating schedule only if π_t is constant, so η_t = 0."""
     c, influence, start = consensus_constants(s, alpha), plan.setup.influence, _start(plan)
     gap, T1 = c["one_minus_epsilon"], c["tau"]
@@ -81,7 +81,7 @@ def fixed_step(s: Symbols, plan: Plan, alpha: Real) -> Theorem:
     return Theorem(c | {"T1": T1, "C1": C1, "C2": C2}, T1, at, {"C2": floor})
 
 
-def shrinking_step(s: Symbols, plan: Plan, pilot: Estimates) -> Theorem:
+def shrinking_step(s: Symbols, plan: StepPlan, pilot: Estimates) -> Theorem:
     """(8). Any admissible α will do; at half the largest, ε stays clear of 1."""
     alpha0, alpha = mp.mpf(plan.step.size), s.admissible_step() / 2
     c = fixed_step(s, plan, alpha).constants
@@ -105,7 +105,7 @@ def shrinking_step(s: Symbols, plan: Plan, pilot: Estimates) -> Theorem:
     return Theorem(c, first, at, {"C4": alpha0 * C4}, frozenset({"C", "C4", "C6"}))
 
 
-def push_constants(s: Symbols, plan: Plan) -> Constants:
+def push_constants(s: Symbols, plan: StepPlan) -> Constants:
     """Those of Theorem 5 that need no pilot."""
     setup, alpha0 = plan.setup, mp.mpf(plan.step.size)
     least = flow.least_push_weights(
@@ -121,7 +121,7 @@ def push_constants(s: Symbols, plan: Plan) -> Constants:
     }
 
 
-def _first_step_norms(plan: Plan) -> tuple[float, float]:
+def _first_step_norms(plan: StepPlan) -> tuple[float, float]:
     """Of v_i = θ^i + α₀ (A(X₀) θ^i + b^i(X₀)): E‖Σ v_i‖, and the root mean square of Σ ‖v_i‖."""
     setup, model, start = plan.setup, plan.setup.model, _start(plan)
     assert model
@@ -137,7 +137,7 @@ def _first_step_norms(plan: Plan) -> tuple[float, float]:
     return float(law @ np.linalg.norm(total, axis=1)), float(np.sqrt(law @ norms**2))
 
 
-def push_sa(s: Symbols, plan: Plan, pilot: Estimates) -> Theorem:
+def push_sa(s: Symbols, plan: StepPlan, pilot: Estimates) -> Theorem:
     """(11), which bounds the error at round t + 1."""
     c = push_constants(s, plan)
     alpha0, gap, mu_max = c["alpha0"], c["one_minus_epsilon"], (s.N + 1) * s.A * pilot.peak

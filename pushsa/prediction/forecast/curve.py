@@ -13,7 +13,8 @@ from pushsa.analysis.setup import Setup
 from pushsa.columns import table
 from pushsa.inputs.loading import ExperimentLike, Overrides, load_experiment
 from pushsa.networks.schedules import CyclicSchedule
-from pushsa.planning.plan import Plan, plan_for
+from pushsa.planning.plan import StepPlan
+from pushsa.planning.planner import step_plan_for
 from pushsa.prediction.forecast.dynamics import Dynamics, has_fixed_path, why_not_jump_linear
 from pushsa.prediction.forecast.errors import Error
 from pushsa.prediction.printout import Printout, spaced
@@ -97,13 +98,13 @@ def forecast(
         setup = Setup.of(loaded)
         refusals = objections(setup)
         _require_limit(setup, refusals)
-        plan = plan_for(setup, skip_checks=True)
+        plan = step_plan_for(setup)
     found = _predict(plan, target_mse)
     notes = [*found.notes, *(f"`pushsa run` would refuse this. {each}" for each in refusals)]
     return replace(found, efficient_mse=_efficient_mse(setup), notes=notes)
 
 
-def quick_forecast(plan: Plan, budget_s: float) -> Forecast | None:
+def quick_forecast(plan: StepPlan, budget_s: float) -> Forecast | None:
     """The exact curve, at as many of the first recorded rounds as about this much work allows."""
     if plan.setup.limit is None or why_not_jump_linear(plan.setup):
         return None
@@ -128,10 +129,10 @@ def _efficient_mse(setup: Setup) -> float | None:
     covariance = setup.equation.efficient_covariance(setup.influence)
     if covariance is None or has_fixed_path(setup):
         return None
-    return max(0.0, float(np.trace(covariance))) / setup.experiment.rounds
+    return max(0.0, float(np.trace(covariance))) / (setup.rounds * setup.batch)
 
 
-def _predict(plan: Plan, target: float | None) -> Forecast:
+def _predict(plan: StepPlan, target: float | None) -> Forecast:
     reason = why_not_jump_linear(plan.setup)
     dynamics = None if reason else Dynamics(plan)
     if dynamics and dynamics.seconds(plan.records[-1]) <= EXACT_S:
@@ -167,7 +168,7 @@ def _exact(dynamics: Dynamics, target: float | None) -> tuple[Forecast, list[Err
     return Forecast.of(errors, 1, *_overflow(errors, records[-1])), curve
 
 
-def _simulated(plan: Plan, reason: str) -> tuple[Forecast, list[Error]]:
+def _simulated(plan: StepPlan, reason: str) -> tuple[Forecast, list[Error]]:
     from pushsa.prediction.forecast import sampling
 
     is_fixed = has_fixed_path(plan.setup)
@@ -187,7 +188,7 @@ def _overflow(errors: list[Error], last: int) -> list[str]:
     return [f"The error overflows after round {reached:,}."] * (reached < last)
 
 
-def _with_steady_state(found: Forecast, plan: Plan, dynamics: Dynamics | None) -> Forecast:
+def _with_steady_state(found: Forecast, plan: StepPlan, dynamics: Dynamics | None) -> Forecast:
     if dynamics is None or dynamics.seconds(100) > _STEADY_S:
         note = "Stability and the floor need the exact recursion. Read them off the curve."
         return replace(found, notes=[*found.notes, note])
@@ -204,7 +205,7 @@ def _with_steady_state(found: Forecast, plan: Plan, dynamics: Dynamics | None) -
     return replace(found, **asdict(steady), notes=notes)
 
 
-def _with_target(found: Forecast, curve: list[Error], target: float, plan: Plan) -> Forecast:
+def _with_target(found: Forecast, curve: list[Error], target: float, plan: StepPlan) -> Forecast:
     found = replace(found, target_mse=target)
     above = [place for place, error in enumerate(curve) if error.mse > target]
     is_doomed = found.stable is False or (found.floor or 0) > target or not curve
@@ -218,7 +219,7 @@ def _with_target(found: Forecast, curve: list[Error], target: float, plan: Plan)
     return replace(found, rounds_needed=needed, notes=[note, *found.notes])
 
 
-def _extrapolated(curve: list[Error], target: float, plan: Plan, found: Forecast) -> int | None:
+def _extrapolated(curve: list[Error], target: float, plan: StepPlan, found: Forecast) -> int | None:
     last = curve[-1]
     if plan.step.power == 0:
         if found.floor is None or not found.spectral_radius or found.floor >= target:

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from pushsa.analysis.setup import Setup
 from pushsa.engines.engine import KERNELS, KUSHNER_YIN
-from pushsa.planning.plan import Plan
+from pushsa.planning.plan import StepPlan
 from pushsa.problems.chain import Chain
 from pushsa.problems.models import Factors, Model
 from pushsa.problems.problem import FiniteProblem
@@ -47,6 +47,8 @@ def why_not_jump_linear(setup: Setup) -> str:
         return "the problem has no table of A(x)"
     if type(setup.algorithm) not in KERNELS:
         return "the rule is not one of the paper's"
+    if setup.batch > 1:
+        return "a round takes a batch of samples"
     if model.has_trace:
         return "the trace of TD(λ) takes infinitely many values"
     if setup.communication.faults:
@@ -61,7 +63,7 @@ def why_not_jump_linear(setup: Setup) -> str:
 class Dynamics:
     """For a plan with a known θ* that `why_not_jump_linear` lets pass."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: StepPlan) -> None:
         self.plan, equation = plan, plan.setup.equation
         assert equation and equation.white_model and equation.white_gain is not None
         self.basis = equation.basis

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from pushsa.engines.engine import KERNELS
 from pushsa.engines.simulation import simulate
-from pushsa.planning.plan import Plan
+from pushsa.planning.plan import StepPlan
 from pushsa.prediction.forecast.errors import Error
 from pushsa_agent.arrays import Floats
 from pushsa_agent.errors import ClusterError
@@ -21,7 +21,6 @@ _MAX_VALUES = 10_000_000  # in the state of all replicas
 class _Errors:
     """A store that keeps only the error."""
 
-    rounds: int
     limit: Floats
     found: list[Error] = field(default_factory=list)
 
@@ -31,10 +30,13 @@ class _Errors:
     def open_epoch(self, members: Sequence[Identity]) -> Epoch:
         return Epoch(1, BEGINNING, {})
 
-    def record(self, round: int, reading: Reading) -> None:
+    def record(self, round: int, samples: int, reading: Reading) -> None:
         self.found.append(Error.of_replicas(round, reading.theta - self.limit))
 
     def save(self, checkpoint: Checkpoint) -> None:
+        pass
+
+    def answer(self) -> None:
         pass
 
     def show(self, overview: Overview) -> None:
@@ -44,13 +46,18 @@ class _Errors:
         pass
 
 
-def seconds_a_round(plan: Plan, replicas: int) -> float:
+def seconds_a_round(plan: StepPlan, replicas: int) -> float:
     """As fitted on one core of an AMD EPYC."""
     setup, model = plan.setup, plan.setup.model
     agents, arcs = setup.agents, setup.network.arcs_per_round
     rank = 1 if model is None else model.rank
-    vectors = replicas * -(-setup.dimension // 8) * (agents * (3 + rank) + arcs)
-    if model and type(setup.algorithm) in KERNELS and not setup.communication.faults:
+    vectors = setup.batch * replicas * -(-setup.dimension // 8) * (agents * (3 + rank) + arcs)
+    if (
+        model
+        and type(setup.algorithm) in KERNELS
+        and setup.batch == 1
+        and not setup.communication.faults
+    ):
         return 1.2e-9 * vectors + 1e-8 * replicas + 1.5e-7 * setup.communication.new_arcs_per_round
     paths = 0 if model else replicas * (agents if setup.problem.own_samples else 1)
     return (
@@ -61,19 +68,23 @@ def seconds_a_round(plan: Plan, replicas: int) -> float:
     )
 
 
-def affordable_replicas(plan: Plan, budget_s: float) -> int:
+def affordable_replicas(plan: StepPlan, budget_s: float) -> int:
     setup, fixed = plan.setup, seconds_a_round(plan, 0)
-    spare = max(budget_s / setup.experiment.rounds - fixed, fixed / 4)
+    spare = max(budget_s / setup.rounds - fixed, fixed / 4)
     in_time = spare / (seconds_a_round(plan, 1) - fixed)
     in_memory = _MAX_VALUES / (setup.agents * (setup.dimension + 8))
     return max(2, int(min(max(in_time, _FEWEST_REPLICAS), in_memory, _MOST_REPLICAS)))
 
 
-def simulated_errors(plan: Plan, replicas: int, rounds: int) -> list[Error]:
+def simulated_errors(plan: StepPlan, replicas: int, rounds: int) -> list[Error]:
     """At the recorded rounds up to `rounds`, which is one of them, or until the run diverges."""
     assert plan.setup.limit is not None
-    store = _Errors(rounds, plan.setup.limit)
-    outcome = simulate(replace(plan, program=plan.program._replace(replicas=replicas)), store)
+    store = _Errors(plan.setup.limit)
+    program, records = (
+        plan.program._replace(replicas=replicas),
+        [r for r in plan.records if r <= rounds],
+    )
+    outcome = simulate(replace(plan, program=program, records=records), store)
     if outcome.status == "interrupted":
         raise KeyboardInterrupt
     if outcome.status == "failed":

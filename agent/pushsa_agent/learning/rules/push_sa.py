@@ -15,6 +15,9 @@ class PushSA(Algorithm):
     def init(self, theta: Floats) -> State:
         return {"theta_tilde": theta, "y": np.ones((len(theta), 1))}
 
+    def restart(self, state: State, theta: Floats) -> State:
+        return {"theta_tilde": state["y"] * theta, "y": state["y"]}
+
     def send(self, state: State, context: Context) -> tuple[State, Payload]:
         tilde, y = state["theta_tilde"], state["y"]
         return state, {"theta_tilde": tilde + context.step * context.drift(tilde / y), "y": y}

@@ -1,0 +1,88 @@
+"""What a site is told: the run's answer, beside its own θ, in result.json."""
+
+import json
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pushsa_agent.arrays import Floats
+from pushsa_agent.errors import InputError
+from pushsa_agent.protocol.messages import Answer
+from pushsa_agent.protocol.reporter import Reporter
+
+log = logging.getLogger("pushsa")
+
+Result = dict[str, Any]
+
+
+class SiteResult:
+    def __init__(self, folder: Path | None, names: list[str], facts: Callable[[], Result]) -> None:
+        """`facts` are the site's own, which no other process gets."""
+        self.agent: Reporter | None = None
+        self._folder, self._names, self._facts = folder, names, facts
+        self._written: Answer | None = None
+        if folder:
+            try:
+                folder.mkdir(parents=True, exist_ok=True)
+                (folder / _DRAFT).touch()
+                (folder / _DRAFT).unlink()
+            except OSError as error:
+                raise InputError(
+                    f"cannot write here ({error.strerror}). Check --out.", folder
+                ) from None
+
+    def update(self) -> None:
+        if self._folder and self.agent and self.agent.answer is not self._written:
+            self.write("running")
+
+    def write(self, status: str) -> Result:
+        assert self.agent
+        self._written = answer = self.agent.answer
+        result = {
+            "status": status,
+            "names": self._names,
+            "estimate": _listed(answer and answer.estimate),
+            "interval": _listed(answer and answer.interval),
+            "standard_error": _listed(answer and answer.standard_error),
+            "theta": _listed(self.agent.theta()),
+            "samples": answer.samples if answer else 0,
+            "settled": answer and answer.is_settled,
+            "no_interval": answer.no_interval if answer else "there is no estimate yet",
+            "notes": list(answer.notes) if answer else [],
+            **self._facts(),
+        }
+        # One that was stopped before it heard anything leaves the last answer in place.
+        if self._folder and (answer or not (self._folder / _RESULT).exists()):
+            try:
+                (self._folder / _DRAFT).write_text(json.dumps(result, indent=2))
+                (self._folder / _DRAFT).replace(self._folder / _RESULT)
+            except OSError as error:  # the other sites should not wait for this one's disk
+                log.warning("Cannot write %s: %s.", self._folder / _RESULT, error.strerror)
+        return result
+
+
+_RESULT, _DRAFT = "result.json", ".result.json.tmp"
+
+
+def _listed(values: Floats | None) -> Any:
+    """JSON has no infinity."""
+    return None if values is None else np.where(np.isfinite(values), values, None).tolist()  # type: ignore[call-overload]
+
+
+def in_words(result: Result) -> str:
+    """For the terminal."""
+    columns = {"": result["names"], "estimate": result["estimate"]}
+    if result["standard_error"]:
+        columns["robust s.e."] = result["standard_error"]
+    elif result["interval"]:
+        columns["95% from"], columns["95% to"] = map(list, zip(*result["interval"], strict=True))
+    cells = [
+        [heading, *(f"{v:.6g}" if isinstance(v, float) else v or "" for v in values)]
+        for heading, values in columns.items()
+    ]
+    padded = [[cell.rjust(max(map(len, column))) for cell in column] for column in cells]
+    reason = [f"No 95% interval: {result['no_interval']}."] * bool(result["no_interval"])
+    return "\n".join([*map("   ".join, zip(*padded, strict=True)), *result["notes"], *reason])

@@ -1,0 +1,216 @@
+"""Online tuning. After each stretch: the estimate, its interval, the next gain, or the end.
+
+Each stretch doubles the samples. docs/learning.md has the method.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pushsa_agent.arrays import Floats, State, einsum
+from pushsa_agent.learning.steps import Steps
+from pushsa_agent.learning.stretch import Stretch
+from pushsa_agent.protocol.messages import Answer
+from pushsa_coordinator.tuning import intervals
+from pushsa_coordinator.tuning.blocks import Blocks
+from pushsa_coordinator.tuning.inverse import Inverse, involved
+from pushsa_coordinator.tuning.tuner import Tuner
+
+# Where the drift is not linear, the first part of the samples was summed too far from the answer.
+_EARLY_SHARE = 16
+_STEADY_CHANGE = 0.5  # of the Jacobian, from the whole window to the last stretch
+_STEADY_STRETCHES = 4
+_MAX_LAG, _MAX_REMAINDER = 2.5, 0.15  # in half widths of the interval
+_FEWEST_ROUNDS, _MOST_ROUNDS = 64, 4_096  # in a stretch
+_POOLED_REPLICAS = 10  # more do not shrink the bias that all share
+_UNSETTLED = (
+    "the estimate is still moving. It needs more samples or, if it never settles, the features may "
+    "separate the targets"
+)
+
+
+class OnlineSettings(NamedTuple):
+    """How a run is to be tuned, and when it ends."""
+
+    names: list[str]
+    agents: int
+    initial: Floats  # (replica, K)
+    is_linear: bool
+    needs_full_rank: bool  # as a regression does
+    shared_samples: bool
+    gain: Floats | None  # the model's, if that is known; otherwise it is learned
+    pilot_samples: int
+    mixing_rounds: float  # for how long noise keeps the agents apart
+    batch: int | None
+    max_batch: int
+    blocks: int  # in a stretch
+    most_samples: int
+    half_width: float | None
+    no_interval: str  # a reason that is known beforehand
+    interval_samples: int  # it holds until there are so many
+
+
+class OnlineTuner(Tuner):
+    def __init__(self, tuning: OnlineSettings) -> None:
+        self._tuning = tuning
+
+    def restore(self, round: int, state: State, answer: Answer | None) -> None:
+        tuning, self.answer = self._tuning, answer
+        self._blocks = Blocks(2 * tuning.blocks, state)
+        vector, matrix = 0 * tuning.initial, np.zeros((*tuning.initial.shape, len(tuning.names)))
+        start = {"gain": matrix, "reference": tuning.initial, "shift": vector, "mean_drift": vector}
+        start |= {"is_steady": vector[:, :1], "last_samples": np.array(0)}
+        self._told = {name: state.get(name, array) for name, array in start.items()}
+        sent = {"jacobian": matrix, "drift": vector, "remainder": vector}
+        self._sent = {name: state.get(f"sent_{name}", array) for name, array in sent.items()}
+        self._steady = state.get("steady", np.zeros(len(vector), int))  # stretches in a row
+        self._rounds = int(state.get("rounds", _FEWEST_ROUNDS))  # of a stretch that doubles
+        self._found = {name: state[name] for name in ("estimates", "intervals") if name in state}
+        first, end, first_sample, end_sample = state.get("stretch", np.zeros(4, int)).tolist()
+        self.stretch = self._stretch(first, end, first_sample, end_sample)
+        if round == end:  # the start, or a run that is extended
+            self._plan()
+
+    def save(self) -> State:
+        sent = {f"sent_{name}": array for name, array in self._sent.items()}
+        own = {"steady": self._steady, "stretch": np.array(self.stretch[:4])}
+        own["rounds"] = np.array(self._rounds)
+        return self._blocks.save() | self._told | sent | self._found | own
+
+    def instructions(self) -> State:
+        return self._told
+
+    def add(self, round: int, sums: State) -> None:
+        """The agents' sums run from the start of the stretch."""
+        block = {name: sums[name] - earlier for name, earlier in self._sent.items()}
+        self._blocks.append(self.stretch.samples_at(round), block)
+        self._sent = {name: sums[name] * (round < self.stretch.end) for name in self._sent}
+        if round == self.stretch.end:
+            self._estimate(sums)
+            self._plan()
+
+    def _plan(self) -> None:
+        tuning, round, done = self._tuning, self.stretch.end, self.stretch.end_sample
+        if done >= tuning.most_samples or self._is_narrow():
+            self.stretch = self._stretch(round, round, done, done)
+            return
+        goal = max(2 * done, tuning.pilot_samples)
+        goal = tuning.most_samples if 1.5 * goal > tuning.most_samples else goal
+        if tuning.batch:
+            rounds = math.ceil((goal - done) / tuning.batch)
+            goal = min(done + rounds * tuning.batch, tuning.most_samples)
+        else:
+            rounds = math.ceil(self._rounds * (goal - done) / done) if done else 1
+            rounds = min(goal - done, max(rounds, math.ceil((goal - done) / tuning.max_batch)))
+        self.stretch = self._stretch(round, round + rounds, done, goal)
+
+    def _is_narrow(self) -> bool:
+        wanted, answer = self._tuning.half_width, self.answer
+        return bool(wanted and answer and intervals.is_within(answer.interval, wanted))
+
+    def _stretch(self, first: int, end: int, first_sample: int, end_sample: int) -> Stretch:
+        """α = a / (τ + a), where τ is the samples so far, in batches. The pilot takes no step."""
+        tuning = self._tuning
+        if first == 0 or first == end:
+            return Stretch(first, end, first_sample, end_sample, Steps(0.0, 0.0, 1.0), 1)
+        size, skipped = (1.0, 0) if tuning.is_linear else (2.0, tuning.pilot_samples)
+        behind = max(0, first_sample - skipped) * (end - first) / (end_sample - first_sample)
+        steps = Steps(size, 1.0, size + behind - first)
+        return Stretch(first, end, first_sample, end_sample, steps, tuning.blocks)
+
+    def _estimate(self, last: State) -> None:
+        tuning, blocks, stretch = self._tuning, self._blocks, self.stretch
+        if not tuning.is_linear:
+            blocks.drop_before(stretch.end_sample // _EARLY_SHARE)
+        jacobian, count = blocks.total("jacobian"), stretch.end_sample - stretch.first_sample
+        inverses = [Inverse.of(matrix) for matrix in jacobian]
+        inverse = np.array([each.matrix for each in inverses])
+        move = einsum("rkl,rl->rk", inverse, blocks.total("drift"))
+        estimates = self._told["reference"] + move
+        moves = einsum("rkl,brl->brk", inverse, blocks.drifts(move))
+        widths = intervals.half_widths(moves, blocks.shares, estimates)
+
+        is_steady, is_settled, shift = np.ones(len(move), bool), np.ones(len(move), bool), move
+        if not tuning.is_linear:
+            change = inverse @ (last["jacobian"] * blocks.samples / count - jacobian)
+            is_steady = abs(np.linalg.eigvals(change)).max(axis=1) <= _STEADY_CHANGE
+            self._steady = (self._steady + 1) * (is_steady & (stretch.first > 0))
+            mean = last["theta"] / tuning.agents
+            remainder = einsum("rkl,rl->rk", inverse, blocks.total("remainder"))
+            is_near = (abs(estimates - mean) <= _MAX_LAG * widths) & (
+                abs(remainder) <= _MAX_REMAINDER * widths
+            )
+            is_settled = (self._steady >= _STEADY_STRETCHES) & is_near.all(axis=1)
+            shift = mean - self._told["reference"]  # the estimate may still be wild
+
+        self._rounds = self._rounds_to_agree(last["squares"] / count, moves)
+        gain = inverse * tuning.agents * blocks.samples
+        drift = last["drift"] - einsum("rkl,rl->rk", last["jacobian"], shift)
+        blocks.shift_reference(shift)
+        self._told = {
+            "gain": gain if tuning.gain is None else np.broadcast_to(tuning.gain, gain.shape),
+            "reference": self._told["reference"] + shift,
+            "shift": shift,
+            "mean_drift": drift / (tuning.agents * count),
+            "is_steady": 1.0 * is_steady[:, None],
+            "last_samples": np.array(count),
+        }
+        reasons = [
+            self._distrust(last, replica, inverses[replica], moves[:, replica], is_settled[replica])
+            for replica in range(len(move))
+        ]
+        for replica, each in enumerate(inverses):
+            widths[replica, each.unseen] = np.inf
+        widths[list(map(bool, reasons))] = np.nan
+        self._found = {"estimates": estimates, "intervals": intervals.around(estimates, widths)}
+        self._conclude(estimates, widths, reasons, self._notes(inverses[0], jacobian[0]))
+
+    def _rounds_to_agree(self, own_noise: Floats, moves: Floats) -> int:
+        """So many that an agent's own noise adds to its error about as much as all share."""
+        tuning, shared = self._tuning, (moves**2).sum() * self.stretch.end_sample
+        ratio = own_noise.sum() / tuning.agents**2 / shared if shared > 0 else 0.0
+        rounds = np.nan_to_num((1 if tuning.is_linear else 4) * tuning.mixing_rounds * ratio)
+        return int(np.clip(rounds, _FEWEST_ROUNDS, min(2 * self._rounds, _MOST_ROUNDS)))
+
+    def _distrust(
+        self, last: State, replica: int, inverse: Inverse, moves: Floats, is_settled: bool
+    ) -> str:
+        tuning, samples = self._tuning, self.stretch.end_sample
+        if tuning.needs_full_rank and (inverse.unseen or inverse.null.size):
+            return "some columns have been collinear, or zero, in every sample so far"
+        if not is_settled:
+            return _UNSETTLED
+        if tuning.no_interval and samples < tuning.interval_samples:
+            return tuning.no_interval
+        squares, stretch = last["squares"][replica], self.stretch
+        counts = intervals.effective_samples(squares, last["fourths"][replica])
+        if tuning.shared_samples:
+            apart = (
+                squares / (stretch.end_sample - stretch.first_sample) / tuning.agents**2 / samples
+            )
+            counts /= intervals.copies(moves, apart, tuning.agents)
+        return intervals.distrust(counts, moves, samples, tuning.names)
+
+    def _notes(self, inverse: Inverse, jacobian: Floats) -> tuple[str, ...]:
+        names, notes = self._tuning.names, []
+        if inverse.unseen:
+            unseen = intervals.entries(names, inverse.unseen)
+            notes.append(f"No sample bears on {unseen}, which stayed at the start.")
+        if inverse.null.size:
+            open_entries = involved(inverse.null, np.sqrt(abs(jacobian.diagonal())))
+            notes.append(
+                f"The features of {intervals.entries(names, open_entries)} depend on each other, "
+                "so θ is not unique. This is the one nearest to the start."
+            )
+        return tuple(notes)
+
+    def _conclude(
+        self, estimates: Floats, widths: Floats, reasons: list[str], notes: tuple[str, ...]
+    ) -> None:
+        estimate, reason = estimates.mean(axis=0), next(filter(None, reasons), "")
+        width = np.sqrt((widths**2).mean(axis=0) / min(len(widths), _POOLED_REPLICAS))
+        interval = None if reason else intervals.around(estimate, width)
+        self.answer = Answer(
+            self.stretch.end_sample, estimate, interval, None, reason, not reason, notes
+        )
