@@ -33,7 +33,10 @@ def test_every_arc_keeps_carrying_weight(lost):
     for agent in range(3):
         parcels = dict(checkpoint.snapshot(agent).links["taken"].tolist())
         assert len(parcels) == 2 and min(parcels.values()) > 80
-    assert pushsa.load("run").summary["mse"] < 3 * pushsa.run(loss_free, "simulator").summary["mse"]
+    # Any one round's error depends on which of the last few packets were lost.
+    results = pushsa.load("run"), pushsa.run(loss_free, "simulator")
+    lossy, reliable = (each.metrics.query("round > 200")["mse"].median() for each in results)
+    assert lossy < 3 * reliable
 
 
 def test_a_port_that_is_taken_for_udp_is_named():
