@@ -62,16 +62,8 @@ class Exchange(ABC):
 class ReliableExchange(Exchange):
     """Waits for each in-neighbour's message of this round, and keeps the early ones."""
 
-    def __init__(
-        self,
-        agent: int,
-        learner: Learner,
-        channel: PeerChannel,
-        clock: Clock,
-        epoch: int,
-        round: int,
-    ) -> None:
-        super().__init__(agent, learner, channel, clock, epoch, round)
+    def __init__(self, *common: Any) -> None:
+        super().__init__(*common)
         self._inbox: dict[tuple[int, int], bytes] = {}  # by round and sender
 
     def accept(self, sender: int, message: Message) -> bool:

@@ -12,13 +12,11 @@ import numpy as np
 
 from pushsa_agent.arrays import State
 from pushsa_agent.learning.divergence import DivergenceError, is_sane
-from pushsa_agent.learning.learner import Learner
 from pushsa_agent.protocol.exchange import Exchange, Rounds, Waiting
 from pushsa_agent.protocol.faults import Faults
 from pushsa_agent.protocol.graphs import Neighbourhood
 from pushsa_agent.protocol.ledger import Ledger
 from pushsa_agent.protocol.messages import MAX_LEAD_ROUNDS, Message, Parcel, Receipt
-from pushsa_agent.protocol.ports import Clock, PeerChannel
 
 # After this many deadlines in a row without a word, nobody waits for that neighbour. It outlasts
 # TCP's first few retransmissions, during which racing ahead would only let the agents part.
@@ -26,19 +24,8 @@ QUIET_AFTER_MISSES = 400
 
 
 class LossyExchange(Exchange):
-    def __init__(
-        self,
-        agent: int,
-        learner: Learner,
-        channel: PeerChannel,
-        clock: Clock,
-        epoch: int,
-        round: int,
-        *,
-        deadline_s: float,
-        faults: Faults,
-    ) -> None:
-        super().__init__(agent, learner, channel, clock, epoch, round)
+    def __init__(self, *common: Any, deadline_s: float, faults: Faults) -> None:
+        super().__init__(*common)
         self._deadline_s = deadline_s
         self._faults = faults
         self._ledger = Ledger()

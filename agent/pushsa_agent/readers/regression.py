@@ -15,6 +15,8 @@ from pushsa_agent.readers.headers import MissingColumnError
 from pushsa_agent.readers.numbers import is_number
 from pushsa_agent.readers.tables import PARQUET, Dialect, NoRowsError, Table, read_table
 
+TOTALS = "it holds the totals of the rows above. Delete it."
+
 
 class Range(NamedTuple):
     column: str
@@ -69,18 +71,18 @@ def read_complete_rows(source: object, columns: Columns, *, may_be_empty: bool =
             return nothing._replace(is_complete=complete)
         emptiest = names[gaps.sum(axis=0).argmax()]
         raise InputError(f"no row is complete; `{emptiest}` has the most gaps.", table.origin)
-    _refuse_totals(table, values[: np.flatnonzero(complete)[-1] + 1])
+    if ends_in_totals(values[: (last := np.flatnonzero(complete)[-1]) + 1]):
+        raise table.complain(last, TOTALS)
     note = f"Used {complete.sum():,} of the {len(values):,} rows of {Path(table.origin).name}"
     left_out = f"; {(~complete).sum():,} lack a value" if gaps.any() else ""
     return Rows(values[complete], complete, f"{note}{left_out}.")
 
 
-def _refuse_totals(table: Table, values: Floats) -> None:
+def ends_in_totals(values: Floats) -> bool:
     """A spreadsheet's last row may be its sums, and would outweigh all the data."""
     sums = np.nansum(values[:-1], axis=0)
     is_outlier = (abs(sums) > 2 * np.nan_to_num(abs(values[:-1])).max(axis=0, initial=0)).any()
-    if is_outlier and np.allclose(values[-1], sums, rtol=1e-4, atol=1e-9):
-        raise table.complain(len(values) - 1, "it holds the totals of the rows above. Delete it.")
+    return bool(is_outlier and np.allclose(values[-1], sums, rtol=1e-4, atol=1e-9))
 
 
 def read_targets(file: Path, columns: Columns, agent: str, used: NDArray[np.bool_]) -> Floats:

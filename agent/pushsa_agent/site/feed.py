@@ -12,6 +12,8 @@ from pushsa_agent.errors import InputError, listing
 from pushsa_agent.learning.passes import counts
 from pushsa_agent.learning.private import OwnTable
 from pushsa_agent.readers.growing import GrowingTable
+from pushsa_agent.readers.regression import TOTALS, ends_in_totals
+from pushsa_agent.readers.tables import RowError
 from pushsa_agent.site.lines import Lines
 
 log = logging.getLogger("pushsa")
@@ -56,6 +58,8 @@ class Feed:
             yield
         if self._unread:
             self._take_unread()
+        if not self._is_open and ends_in_totals(self._values):
+            raise RowError(self._lines[-1], f": {TOTALS}", self._origin)
         if counted and not np.array_equal(self._state(counted)["digest"], self._counted["digest"]):
             raise InputError(
                 f"it no longer begins with the {counted:,} readings that the run has counted. "
