@@ -90,14 +90,12 @@ def agent(
     Exit codes: 0 finished, 2 bad input, 3 diverged, 4 the cluster failed, 130 interrupted.
     """
     from pushsa_agent.site.agent import serve_agent
-    from pushsa_agent.site.node import Node, raise_unless_finished
-    from pushsa_agent.site.result import in_words
+    from pushsa_agent.site.node import Node
+    from pushsa_agent.site.result import print_and_exit
 
     log_to(logging.StreamHandler())
     node = Node.read(file, "agent", data, coordinator=address, listen=listen, advertise=advertise)
-    outcome, result = serve_agent(node, follow=follow, out=out)
-    raise_unless_finished(outcome)
-    print(in_words(result))
+    print_and_exit(*serve_agent(node, follow=follow, out=out))
 
 
 def main() -> None:

@@ -31,6 +31,7 @@ class Program(NamedTuple):
     """For every agent or, after `only`, for one."""
 
     names: list[str]  # of θ's entries
+    is_regression: bool
     rule: str | Code  # a built-in one, or what makes the user's
     terms: Terms
     gains: list[Floats]  # they multiply the drift in turn

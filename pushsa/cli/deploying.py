@@ -132,11 +132,13 @@ def agent(
     advertise: AdvertiseOption = None,
 ) -> None:
     """Run one agent of a deployment."""
-    from pushsa.deployment.agents import run_agent
-    from pushsa_agent.site.result import in_words
+    from pushsa.deployment.agents import replan
+    from pushsa_agent.site.agent import serve_agent
+    from pushsa_agent.site.node import Node
+    from pushsa_agent.site.result import print_and_exit
 
-    addresses = {"coordinator": address, "listen": listen, "advertise": advertise}
-    print(in_words(run_agent(file, None, data, follow=follow, out=out, **addresses)))
+    node = Node.read(file, "agent", data, coordinator=address, listen=listen, advertise=advertise)
+    print_and_exit(*serve_agent(node, None, replan, follow=follow, out=out))
 
 
 @commands.command(epilog="Example: mpirun -n 11 pushsa rank cluster --out results")

@@ -29,7 +29,7 @@ def print_run(summary: dict[str, Any], folder: Path, as_json: bool) -> None:
         print_json(summary | {"folder": str(folder)})
     elif summary["status"] != "diverged":
         show(wording.headline(summary), "bold")
-        if summary["status"] == "finished":
+        if summary["status"] == "finished" or (wording.is_fit(summary) and summary["estimate"]):
             print_table(wording.answer_table(summary))
             for remark in wording.remarks(summary):
                 show(remark)

@@ -2,11 +2,10 @@
 
 from pushsa.planning.plan import Plan
 from pushsa_agent.arrays import State, add_to
-from pushsa_agent.errors import InputError
 from pushsa_agent.learning.passes import carry_out
 from pushsa_agent.protocol.fitting_agent import common_reading
 from pushsa_agent.protocol.messages import Outcome
-from pushsa_coordinator.services.collector import FINISHED, no_answer
+from pushsa_coordinator.services.collector import FINISHED
 from pushsa_coordinator.services.coordinator import INTERRUPTED
 from pushsa_coordinator.services.interfaces import Checkpoint, Store
 
@@ -23,10 +22,7 @@ def fit_here(plan: Plan, store: Store, signals: list[int]) -> Outcome:
                 if signals:
                     return INTERRUPTED
             add_to(sums, own)
-        try:
-            tuner.add(round, sums)
-        except InputError as error:
-            return no_answer(error)
+        tuner.add(round, sums)
         if tuner.wants_record and (reading := common_reading(order, len(sites))):
             store.record(round, tuner.stretch.samples_at(round), reading)
         if tuner.wants_checkpoint:

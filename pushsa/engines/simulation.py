@@ -11,12 +11,13 @@ from pushsa.engines.choice import choose_engine, take_batches
 from pushsa.engines.engine import Engine
 from pushsa.engines.fitting import fit_here
 from pushsa.planning.plan import Plan
+from pushsa_agent.errors import InputError
 from pushsa_agent.learning.divergence import DivergenceError
 from pushsa_agent.protocol.member import describe_error
 from pushsa_agent.protocol.members import label
 from pushsa_agent.protocol.messages import Outcome, Overview
 from pushsa_agent.transport.process import signals_noted
-from pushsa_coordinator.services.collector import FINISHED, StoreError
+from pushsa_coordinator.services.collector import FINISHED, StoreError, no_answer
 from pushsa_coordinator.services.coordinator import INTERRUPTED
 from pushsa_coordinator.services.interfaces import Checkpoint, Store
 
@@ -41,6 +42,8 @@ def simulate(
             return Outcome("diverged", error.describe(who))
         except StoreError as error:
             return Outcome("failed", str(error))
+        except InputError as error:
+            return no_answer(error)
         except Exception as error:
             agent = simulation.agent if simulation else None
             who = "the run" if agent is None else label(agent, plan.setup.network.names)

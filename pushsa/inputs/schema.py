@@ -342,11 +342,11 @@ class Experiment(Section):
     @model_validator(mode="before")
     @classmethod
     def _fill_in_network(cls, values: Any) -> Any:
-        """Sites need none, and nor does an exact fit."""
+        """Sites need none, and nor do tables and logs if pushsa chooses how to run them."""
         if isinstance(values, dict) and isinstance(problem := values.get("problem"), dict):
-            is_fit = not values.keys() & {"rounds", "stop", "step"}
+            is_chosen = not values.keys() & {"rounds", "step"}
             if "sites" in problem or (
-                is_fit and (problem.get("kind") == "regression" or "log" in problem)
+                is_chosen and (problem.get("kind") == "regression" or "log" in problem)
             ):
                 return {"network": {"kind": "ring"}, **values}
         return values

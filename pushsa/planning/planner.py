@@ -22,8 +22,8 @@ from pushsa_agent.learning.tables import DenseTerms
 from pushsa_agent.learning.tails import TailCheck
 
 NOT_STEPPED = (
-    "This run is tuned as it goes, so its steps are not known beforehand. Give a [step] or, where "
-    "the whole problem is known, `rounds` with no `batch` or `tuning`."
+    "This run is an exact fit, or is tuned as it goes, so it has no steps to predict. Give "
+    "`rounds` and a [step] or, where the whole problem is known, `rounds` alone."
 )
 
 

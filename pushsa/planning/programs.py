@@ -14,6 +14,7 @@ def basic_program(setup: Setup) -> Program:
         draws = SiteDraws(keys, not problem.is_in_order)
     return Program(
         names=problem.names,
+        is_regression=problem.data == "rows",
         rule=setup.rule,
         terms=problem.terms,
         gains=[],

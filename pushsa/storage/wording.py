@@ -10,6 +10,9 @@ from pushsa_agent.errors import listing
 
 Summary = dict[str, Any]
 
+_NO_ERRORS = (
+    "Standard errors need public targets for least squares, or an exact fit of sites' rows."
+)
 _MAX_SPELLED_OUT = 4  # entries of θ
 
 
@@ -147,7 +150,7 @@ def caveats(summary: Summary) -> list[str]:
         )
     if ":" in summary["algorithm"] and summary["limit"] is not None:
         said.append("θ* is the limit that these weights imply; your rule may have another.")
-    if summary["status"] == "finished":
+    if summary["status"] == "finished" or (is_fit(summary) and summary["estimate"]):
         said += _on_intervals(summary)
     if cut_off := summary.get("cut_off"):
         said.append(
@@ -167,14 +170,12 @@ def _on_intervals(summary: Summary) -> list[str]:
     if is_fit(summary):
         if np.diff(summary["interval"]).any():
             return ["The 95% limits come from the spread between stretches of the readings."]
-        return [
-            confidence if summary["standard_error"] else "Standard errors need the targets' rows."
-        ]
+        return [confidence if summary["standard_error"] else _NO_ERRORS]
     solver = (
         "The solver's error is how far the estimate may be from the exact fit (θ*), with 95% "
         "confidence. More rounds shrink it."
     )
     return [
-        confidence if summary["standard_error"] else "Standard errors need the targets' rows.",
+        confidence if summary["standard_error"] else _NO_ERRORS,
         f"No 95% interval for the solver's error: {reason}." if reason else solver,
     ]

@@ -184,8 +184,8 @@ class RunWriter:
             changes = results.summary | (changes if is_later else {})
         self._rewrite_metrics(self._journal.entries())
         changes |= _in_summary(answer) if answer else {}
-        if status == "diverged" or (outcome.status == "refused" and not answer):
-            changes["estimate"] = None
+        if status == "diverged" or outcome.status == "refused":
+            changes |= {"estimate": None, "interval": None}
         if is_short:
             changes["no_interval"] = (
                 "an agent's private data has rare, large outcomes, which a run this short may "

@@ -3,13 +3,15 @@
 from itertools import islice
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import pushsa
 from benchmarks import online as benchmark
+from pushsa.engines.simulation import simulate
 from tests.support import dense
-from tests.support.experiments import assert_same_bits, linear, plan, simulated
-from tests.support.learning import lstd, random_log
+from tests.support.experiments import MemoryStore, assert_same_bits, linear, plan, simulated
+from tests.support.learning import cut, lstd, pooled_fit, random_log
 
 STOP = {"rounds": None, "stop": {"samples": 3001}}
 
@@ -234,3 +236,53 @@ def test_a_problem_of_ones_own_is_tuned_from_its_jacobian():
 def test_an_ending_that_cannot_work_is_refused(keys, complaint):
     with pytest.raises(pushsa.InputError, match=complaint):
         pushsa.run(linear(**keys), "simulator")
+
+
+def tuned_regression(table, family, **stop):
+    problem = pushsa.regression(cut(table, 3), ["x", "z"], "y", family=family)
+    return pushsa.experiment(problem, stop=stop)
+
+
+@pytest.mark.parametrize("intercept", [-3, 3, 9])
+def test_counts_far_from_the_start_are_reached(intercept):
+    rng = np.random.default_rng(intercept + 3)
+    table = pd.DataFrame({"x": rng.normal(size=3000), "z": rng.uniform(20, 80, 3000)})
+    table["y"] = rng.poisson(np.exp(intercept + 0.3 * table.x + 0.05 * table.z))
+    experiment = tuned_regression(table, "poisson", samples=200_000)
+    result = pushsa.run(experiment, "simulator", overrides={"replicas": 4})
+    expected, errors = pooled_fit(table, ["x", "z"], "y", "poisson")
+    assert (abs(result.states["estimate"] - expected) < 0.5 * errors).all()
+    assert result.summary["settled"]
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_separated_rows_get_no_interval_and_are_named_in_the_end(family):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.random(900) < 0.3, "z": rng.normal(size=900)})
+    table["y"] = (rng.random(900) < 0.4) & ~table.x
+    store = MemoryStore()
+    outcome = simulate(plan(tuned_regression(table, family, half_width=0.5)), store)
+    assert outcome.status == "refused" and "perfect separation: `x`" in outcome.reason
+    assert all(each.answer.interval is None for each in store.checkpoints)
+
+
+def tuned_log(log, discount=0.9, **keys):
+    problem = {"kind": "td", "log": log, "discount": discount}
+    return pushsa.run(
+        pushsa.experiment(problem, **{"stop": {"half_width": 1e-3}} | keys), "simulator"
+    )
+
+
+def test_replicas_of_a_log_add_nothing_and_its_end_is_noted():
+    log = random_log(np.random.default_rng(0), 6000)
+    one, many = tuned_log(log), tuned_log(log, replicas=9)
+    np.testing.assert_allclose(many.interval, one.interval)
+    assert "The samples ended before every interval" in one.summary["findings"][-1]
+
+
+@pytest.mark.parametrize(("states", "discount"), [(3, 0.9), (2, 1)])
+def test_values_that_a_log_leaves_open_get_no_interval(states, discount):
+    rng = np.random.default_rng(0)
+    here, there = np.eye(3)[rng.integers(2, size=5000)], np.eye(3)[rng.integers(states, size=5000)]
+    log = {"features": here, "next_features": there, "rewards": rng.normal(1, size=5000)}
+    assert "leave values open" in tuned_log(log, discount).summary["no_interval"]

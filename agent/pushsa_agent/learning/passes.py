@@ -62,7 +62,7 @@ class FixedRows(NamedTuple):
 
 
 def counts(rows: int, gaps: int, is_live: bool = False, is_open: bool = False) -> State:
-    values = {"rows": rows, "gaps": gaps, "live": is_live, "open": is_open}
+    values = {"rows": rows, "gaps": gaps, "empty": not rows, "live": is_live, "open": is_open}
     return {name: np.array(value, float) for name, value in values.items()}
 
 

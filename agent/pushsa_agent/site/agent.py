@@ -38,7 +38,7 @@ def serve_agent(
         job: AgentJob | FitJob = program.job() if not program.fit else program.fit_job()
         if program.fit and rows:
             job = FitJob(lambda _: rows)
-    result = SiteResult(out, program.names, partial(_facts, rows))
+    result = SiteResult(out, program, partial(_facts, rows))
 
     def new_role(context: Context) -> Reporter:
         result.agent = job.role(context)

@@ -10,8 +10,10 @@ import numpy as np
 
 from pushsa_agent.arrays import Floats
 from pushsa_agent.errors import InputError
-from pushsa_agent.protocol.messages import Answer
+from pushsa_agent.program import Program
+from pushsa_agent.protocol.messages import Answer, Outcome
 from pushsa_agent.protocol.reporter import Reporter
+from pushsa_agent.site.node import raise_unless_finished
 
 log = logging.getLogger("pushsa")
 
@@ -19,10 +21,13 @@ Result = dict[str, Any]
 
 
 class SiteResult:
-    def __init__(self, folder: Path | None, names: list[str], facts: Callable[[], Result]) -> None:
+    def __init__(self, folder: Path | None, program: Program, facts: Callable[[], Result]) -> None:
         """`facts` are the site's own, which no other process gets."""
         self.agent: Reporter | None = None
-        self._folder, self._names, self._facts = folder, names, facts
+        self._folder, self._names, self._facts = folder, program.names, facts
+        self._kind = (
+            "solver's error" if program.is_regression and not program.fit else "statistical"
+        )
         self._written: Answer | None = None
         if folder:
             try:
@@ -46,6 +51,7 @@ class SiteResult:
             "names": self._names,
             "estimate": _listed(answer and answer.estimate),
             "interval": _listed(answer and answer.interval),
+            "interval_kind": self._kind,
             "standard_error": _listed(answer and answer.standard_error),
             "theta": _listed(self.agent.theta()),
             "samples": answer.samples if answer else 0,
@@ -72,13 +78,23 @@ def _listed(values: Floats | None) -> Any:
     return None if values is None else np.where(np.isfinite(values), values, None).tolist()  # type: ignore[call-overload]
 
 
-def in_words(result: Result) -> str:
-    """For the terminal."""
+def print_and_exit(outcome: Outcome, result: Result) -> None:
+    """A followed run ends only by a signal, and has its answer all the same."""
+    if result["estimate"] and outcome.stored_status in ("finished", "interrupted"):
+        print(_in_words(result))
+    raise_unless_finished(outcome)
+
+
+def _in_words(result: Result) -> str:
     columns = {"": result["names"], "estimate": result["estimate"]}
     if result["standard_error"]:
         columns["robust s.e."] = result["standard_error"]
-    elif result["interval"]:
-        columns["95% from"], columns["95% to"] = map(list, zip(*result["interval"], strict=True))
+    if any(low != high for low, high in result["interval"] or ()):
+        low, high = map(list, zip(*result["interval"], strict=True))
+        if result["interval_kind"] == "statistical":
+            columns["95% from"], columns["95% to"] = low, high
+        else:
+            columns["solver's error"] = ((np.array(high) - low) / 2).tolist()
     cells = [
         [heading, *(f"{v:.6g}" if isinstance(v, float) else v or "" for v in values)]
         for heading, values in columns.items()

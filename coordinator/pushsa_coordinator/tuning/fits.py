@@ -48,7 +48,7 @@ def fit_regression(names: list[str], rows: int, is_linear: bool) -> Passes:
         is_moving = not is_linear and sums["moved"] > _STILL_MOVING
         stuck = stuck + 1 if is_moving and gain < _NO_GAIN else 0
         if stuck == _SEPARATED_PASSES:
-            raise _separation(names, involved(step[:, None], sizes, 0.01))
+            raise separation(names, involved(step[:, None], sizes, 0.01))
         step, loss, dominant = inverse @ sums["drift"], float(sums["loss"]), _dominant(sums, rows)
         theta, basis = theta + step, basis @ factor
         is_rounding = change > last_change / 4 and (is_linear or change < 1e-6)
@@ -88,7 +88,7 @@ def _whitening(matrix: Floats) -> tuple[Floats, Floats]:
     return vectors / np.sqrt(np.maximum(values, _FLOOR * values[-1])), values / values[-1]
 
 
-def _separation(names: list[str], involved: list[int]) -> InputError:
+def separation(names: list[str], involved: list[int]) -> InputError:
     columns = [entry for entry in involved if names[entry] != "intercept"]
     if not columns:
         return InputError("every target is the same, so the fit has no finite answer.")

@@ -122,4 +122,6 @@ class FitTuner(Tuner):
             if sums["pinned"]:
                 reason = "the fit must pass through a reading that lies far from all others"
         interval = None if reason else intervals.around(theta, widths)
+        notes += () if counts["open"] else intervals.shortfall(interval, fitting.half_width)
+        notes += (f"Sites with no row so far: {counts['empty']:,}.",) * bool(counts["empty"])
         return Answer(self._samples, theta, interval, errors, reason, True, notes)

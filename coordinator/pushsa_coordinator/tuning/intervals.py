@@ -35,6 +35,16 @@ def is_within(interval: Floats | None, half_width: float) -> bool:
     return bool((widths[np.isfinite(widths)] <= 2 * half_width).all())
 
 
+def shortfall(interval: Floats | None, half_width: float | None) -> tuple[str, ...]:
+    """A note for a run whose samples have ended first."""
+    is_short = half_width and not is_within(interval, half_width)
+    return (
+        (f"The samples ended before every interval was within ± {half_width:g}.",)
+        if is_short
+        else ()
+    )
+
+
 def _student(freedom: float) -> float:
     """The 97.5% point, by Fisher's expansion, which is within 0.4% from 4 degrees on."""
     z = NormalDist().inv_cdf(0.975)

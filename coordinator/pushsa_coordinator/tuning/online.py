@@ -14,16 +14,22 @@ from pushsa_agent.learning.stretch import Stretch
 from pushsa_agent.protocol.messages import Answer
 from pushsa_coordinator.tuning import intervals
 from pushsa_coordinator.tuning.blocks import Blocks
+from pushsa_coordinator.tuning.fits import separation
 from pushsa_coordinator.tuning.inverse import Inverse, involved
 from pushsa_coordinator.tuning.tuner import Tuner
 
 # Where the drift is not linear, the first part of the samples was summed too far from the answer.
 _EARLY_SHARE = 16
 _STEADY_CHANGE = 0.5  # of the Jacobian, from the whole window to the last stretch
-_STEADY_STRETCHES = 4
+_STEADY_TO_PULL, _STEADY_TO_TRUST = 2, 4  # stretches in a row
+_FADING, _FADING_STRETCHES, _FADING_SAMPLES = 0.2, 6, 2**19
+_SOLVED = 1e-6
 _MAX_LAG, _MAX_REMAINDER = 2.5, 0.15  # in half widths of the interval
 _FEWEST_ROUNDS, _MOST_ROUNDS = 64, 4_096  # in a stretch
 _POOLED_REPLICAS = 10  # more do not shrink the bias that all share
+_OPEN = (
+    "the samples leave values open: they lead to states that they never start from, or to no end"
+)
 _UNSETTLED = (
     "the estimate is still moving. It needs more samples or, if it never settles, the features may "
     "separate the targets"
@@ -65,6 +71,7 @@ class OnlineTuner(Tuner):
         sent = {"jacobian": matrix, "drift": vector, "remainder": vector}
         self._sent = {name: state.get(f"sent_{name}", array) for name, array in sent.items()}
         self._steady = state.get("steady", np.zeros(len(vector), int))  # stretches in a row
+        self._fading = state.get("fading", 0 * self._steady)
         self._rounds = int(state.get("rounds", _FEWEST_ROUNDS))  # of a stretch that doubles
         self._found = {name: state[name] for name in ("estimates", "intervals") if name in state}
         first, end, first_sample, end_sample = state.get("stretch", np.zeros(4, int)).tolist()
@@ -75,7 +82,7 @@ class OnlineTuner(Tuner):
     def save(self) -> State:
         sent = {f"sent_{name}": array for name, array in self._sent.items()}
         own = {"steady": self._steady, "stretch": np.array(self.stretch[:4])}
-        own["rounds"] = np.array(self._rounds)
+        own |= {"fading": self._fading, "rounds": np.array(self._rounds)}
         return self._blocks.save() | self._told | sent | self._found | own
 
     def instructions(self) -> State:
@@ -133,16 +140,26 @@ class OnlineTuner(Tuner):
 
         is_steady, is_settled, shift = np.ones(len(move), bool), np.ones(len(move), bool), move
         if not tuning.is_linear:
-            change = inverse @ (last["jacobian"] * blocks.samples / count - jacobian)
-            is_steady = abs(np.linalg.eigvals(change)).max(axis=1) <= _STEADY_CHANGE
-            self._steady = (self._steady + 1) * (is_steady & (stretch.first > 0))
+            self._note_change(inverse @ (last["jacobian"] * blocks.samples / count - jacobian))
             mean = last["theta"] / tuning.agents
             remainder = einsum("rkl,rl->rk", inverse, blocks.total("remainder"))
             is_near = (abs(estimates - mean) <= _MAX_LAG * widths) & (
                 abs(remainder) <= _MAX_REMAINDER * widths
             )
-            is_settled = (self._steady >= _STEADY_STRETCHES) & is_near.all(axis=1)
+            is_steady = self._steady >= _STEADY_TO_PULL
+            is_settled = (
+                (self._steady >= _STEADY_TO_TRUST) & (self._fading == 0) & is_near.all(axis=1)
+            )
             shift = mean - self._told["reference"]  # the estimate may still be wild
+        # Redundant features leave H singular, but the equation solvable and no value open.
+        residuals, sizes = abs(blocks.drifts(move).sum(axis=0)), abs(blocks["drift"]).sum(axis=0)
+        is_open = [
+            bool(
+                matrix[:, each.unseen].any()
+                or ((each.null.size or each.unseen) and (left > _SOLVED * size).any())
+            )
+            for matrix, each, left, size in zip(jacobian, inverses, residuals, sizes, strict=True)
+        ]
 
         self._rounds = self._rounds_to_agree(last["squares"] / count, moves)
         gain = inverse * tuning.agents * blocks.samples
@@ -157,7 +174,11 @@ class OnlineTuner(Tuner):
             "last_samples": np.array(count),
         }
         reasons = [
-            self._distrust(last, replica, inverses[replica], moves[:, replica], is_settled[replica])
+            _OPEN
+            if is_open[replica] and not tuning.needs_full_rank
+            else self._distrust(
+                last, replica, inverses[replica], moves[:, replica], is_settled[replica]
+            )
             for replica in range(len(move))
         ]
         for replica, each in enumerate(inverses):
@@ -165,6 +186,16 @@ class OnlineTuner(Tuner):
         widths[list(map(bool, reasons))] = np.nan
         self._found = {"estimates": estimates, "intervals": intervals.around(estimates, widths)}
         self._conclude(estimates, widths, reasons, self._notes(inverses[0], jacobian[0]))
+
+    def _note_change(self, change: Floats) -> None:
+        """Of the Jacobian in the last stretch. Under separation it keeps fading."""
+        values, vectors = np.linalg.eig(change)
+        is_steady = (abs(values).max(axis=1) <= _STEADY_CHANGE) & (self.stretch.first > 0)
+        self._steady = (self._steady + 1) * is_steady
+        self._fading = (self._fading + 1) * (values.real.min(axis=1) < -_FADING)
+        if self._fading.min() >= _FADING_STRETCHES and self.stretch.end_sample >= _FADING_SAMPLES:
+            direction = vectors[0][:, values[0].real.argmin(), None].real
+            raise separation(self._tuning.names, involved(direction, np.ones(len(direction)), 0.05))
 
     def _rounds_to_agree(self, own_noise: Floats, moves: Floats) -> int:
         """So many that an agent's own noise adds to its error about as much as all share."""
@@ -209,8 +240,11 @@ class OnlineTuner(Tuner):
         self, estimates: Floats, widths: Floats, reasons: list[str], notes: tuple[str, ...]
     ) -> None:
         estimate, reason = estimates.mean(axis=0), next(filter(None, reasons), "")
-        width = np.sqrt((widths**2).mean(axis=0) / min(len(widths), _POOLED_REPLICAS))
+        distinct = len(np.unique(estimates, axis=0))  # replicas of a log are all alike
+        width = np.sqrt((widths**2).mean(axis=0) / min(distinct, _POOLED_REPLICAS))
         interval = None if reason else intervals.around(estimate, width)
+        if self.stretch.end_sample >= self._tuning.most_samples:
+            notes += intervals.shortfall(interval, self._tuning.half_width)
         self.answer = Answer(
             self.stretch.end_sample, estimate, interval, None, reason, not reason, notes
         )

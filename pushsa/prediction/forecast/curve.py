@@ -119,7 +119,7 @@ def quick_forecast(plan: StepPlan, budget_s: float) -> Forecast | None:
 
 def _require_limit(setup: Setup, refusals: list[str]) -> None:
     if setup.limit is None:
-        unknown = "pushsa does not know this problem's mean A and b; give the problem a `mean`."
+        unknown = "the mean A and b are not known. A problem of your own can give a `mean`."
         why = setup.problem.missing_part or " ".join(refusals) or unknown
         raise InputError(f"there is no θ* to measure an error from: {why}")
 
