@@ -14,6 +14,7 @@ SUITES = (
     "efficiency",
     "robustness",
     "online",
+    "masks",
     "distance",
 )
 

@@ -36,6 +36,8 @@ def seconds(experiment, tables=()):
             options[f"agent-{site}"] = "--data", file
         with lan(*names, round_trip_ms=ROUND_TRIP_MS) as hosts:
             round_trip_ms = float(hosts["agent-0"].run(sys.executable, "-c", _PING).stdout)
+            for name in options:
+                hosts[name].drop("firewall", "tcp flags syn / syn,ack")
             began_at = time.monotonic()
             for process in [hosts[name].run_member(name, *options.get(name, ())) for name in names]:
                 finish(process)
@@ -52,7 +54,7 @@ def main(data=None):
     features = ["T", "RH", "AH", "PT08.S2(NMHC)"]
     sites = pushsa.regression(None, features, "CO(GT)", sites=[*"abcde"], missing=[-200])
     sites.pop("files")
-    row("air quality, exact fit of 5 sites", *seconds({"problem": sites}, tables))
+    row("air quality, masked fit of 5 sites with no inbound port", *seconds({"problem": sites}, tables))
     wind = pushsa.regression(str(data.resolve() / "wind.data"), ["Yr", "Mo"], STATIONS)
     experiment = {"problem": wind, "network": {"kind": "ring"}, "stop": {"samples": 10**6}}
     row("wind, a million samples, one-way ring of 12", *seconds(experiment))

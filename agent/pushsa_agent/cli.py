@@ -24,6 +24,15 @@ DataOption = Annotated[
     ),
 ]
 FollowOption = Annotated[bool, typer.Option("--follow", help="Keep reading the file as it grows.")]
+KeyOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="This site's own key, from `pushsa keygen`.")
+]
+UnmaskedOption = Annotated[
+    bool,
+    typer.Option(
+        "--unmasked", help="Accept a run in which others could work out this site's data."
+    ),
+]
 OutOption = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Keep the current answer in DIR/result.json.")
 ]
@@ -81,6 +90,8 @@ def agent(
     data: DataOption = None,
     follow: FollowOption = False,
     out: OutOption = None,
+    key: KeyOption = None,
+    unmasked: UnmaskedOption = False,
     address: CoordinatorOption = None,
     listen: ListenOption = None,
     advertise: AdvertiseOption = None,
@@ -94,8 +105,24 @@ def agent(
     from pushsa_agent.site.result import print_and_exit
 
     log_to(logging.StreamHandler())
-    node = Node.read(file, "agent", data, coordinator=address, listen=listen, advertise=advertise)
-    print_and_exit(*serve_agent(node, follow=follow, out=out))
+    addresses = {"coordinator": address, "listen": listen, "advertise": advertise}
+    node = Node.read(file, "agent", data, key, **addresses)
+    print_and_exit(*serve_agent(node, follow=follow, out=out, unmasked=unmasked))
+
+
+def keygen(
+    name: Annotated[str, typer.Argument(help="The site's name, as the experiment has it.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the two files go.")] = Path(),
+) -> None:
+    """Make a site's own key, at the site. Only its public half goes to whoever deploys."""
+    from pushsa_agent.site.keys import write_keys
+
+    secret, public = write_keys(name, out)
+    print(f"Keep {secret} here, for --key. Send {public} to whoever deploys, for --keys.")
+
+
+def keygen_main() -> None:
+    typer.run(with_exit_codes(keygen))
 
 
 def main() -> None:

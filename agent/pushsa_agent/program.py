@@ -48,6 +48,7 @@ class Program(NamedTuple):
     online: Online | None = None
     fit: Fit | None = None
     draws: SiteDraws | None = None  # for a site that samples its own rows
+    is_masked: bool = False
     own_rows: int | None = None  # how many that has, once it has read them
 
     def only(self, agent: int) -> "Program":

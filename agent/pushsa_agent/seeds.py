@@ -10,9 +10,10 @@ class Purpose(IntEnum):
     SCHEDULE = 2
 
 
-def sequence(seed: int, purpose: Purpose, *index: int) -> np.random.SeedSequence:
+# The types are quoted, as loading numpy.random costs an agent 5 MB.
+def sequence(seed: int, purpose: Purpose, *index: int) -> "np.random.SeedSequence":
     return np.random.SeedSequence(seed, spawn_key=(purpose, *index))
 
 
-def generator(seed: int, purpose: Purpose, *index: int) -> np.random.Generator:
+def generator(seed: int, purpose: Purpose, *index: int) -> "np.random.Generator":
     return np.random.Generator(np.random.PCG64(sequence(seed, purpose, *index)))

@@ -1,6 +1,5 @@
 """Finding the user's own code from "module:name", and reporting its faults."""
 
-import hashlib
 import importlib
 import re
 import sys
@@ -16,6 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pushsa_agent.arrays import Floats
+from pushsa_agent.digests import digest
 from pushsa_agent.errors import InputError, suggestion
 
 _OUR_FILES = re.compile(r"/pushsa(_agent)?/|importlib|contextlib")
@@ -76,7 +76,7 @@ def name_of(code: Callable[..., Any]) -> str:
 def _import_file(file: Path) -> ModuleType:
     """Under a name of its own, so that two experiments can each have their rule.py."""
     source = file.read_bytes()
-    name = f"_pushsa_{hashlib.sha256(bytes(file) + source).hexdigest()[:16]}"
+    name = f"_pushsa_{digest([bytes(file), source]).hex()[:16]}"
     if name not in sys.modules:
         sys.modules[name] = module = ModuleType(name)
         vars(module).update(__file__=str(file), __pushsa_name__=file.stem)

@@ -8,12 +8,14 @@ import numpy as np
 
 from pushsa.analysis.setup import Setup
 from pushsa.networks.schedules import each_mixing
+from pushsa.networks.topology import Cycle
 from pushsa_agent.arrays import Floats
 
 _WORK, _BOUNDING_WORK = 50_000_000, 100  # numbers handled: in all, and to bound one arc's weight
 _LAG_ROUNDS, _OWN_LAG_DELAYS = 500, 50
 _RELAXATIONS, _MAX_ROUNDS, _MAX_GROWTH = 20, 20_000, 10
 _NOISE_PATHS = 32
+_MIXED, _RANDOM_MARGIN = 1e-11, 0.75
 _LOOKS = 17  # rounds at which the agents' spread is taken
 
 
@@ -94,3 +96,21 @@ def noise_in_disagreement(setup: Setup) -> float:
     path = _errors(setup, np.zeros(shape), lambda *_: rng.normal(size=shape), rounds)
     spreads = [errors.var(axis=0).mean() for errors in path]
     return float(setup.agents * np.mean(spreads[rounds // 2 :]))
+
+
+def contraction(setup: Setup) -> float:
+    """How fast mixing alone brings the agents together: −ln |λ₂| on a fixed graph."""
+    start = np.random.default_rng(0).normal(size=(setup.agents, _NOISE_PATHS))
+    rounds, spreads = _affordable(setup, 100 * _MAX_ROUNDS, _NOISE_PATHS), []
+    for errors in _errors(setup, start, lambda *_: 0 * start, rounds):
+        spreads.append(np.ptp(errors, axis=0).max())
+        if spreads[-1] < _MIXED:
+            break
+    half = len(spreads) // 2  # the first rounds are quicker than the rest
+    earlier, last = [np.ptp(start), *spreads][half], max(spreads[-1], _MIXED)
+    rate = min(
+        math.log(earlier / last) / (len(spreads) - half),
+        math.log(np.ptp(start) / last) / len(spreads),
+    )
+    is_random = not isinstance(setup.network.topology, Cycle)
+    return max(rate, 1e-9) * (_RANDOM_MARGIN if is_random else 1)

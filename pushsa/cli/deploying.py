@@ -12,9 +12,12 @@ from pushsa_agent.cli import (
     CoordinatorOption,
     DataOption,
     FollowOption,
+    KeyOption,
     ListenOption,
     OutOption,
     ProcessArgument,
+    UnmaskedOption,
+    keygen,
 )
 
 if TYPE_CHECKING:
@@ -57,6 +60,14 @@ def deploy(
     image: Annotated[
         str, typer.Option(metavar="NAME", help="The image, for compose and kubernetes.")
     ] = "pushsa",
+    keys: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The NAME.pub of sites that made their own keys."),
+    ] = None,
+    unmasked: Annotated[
+        bool,
+        typer.Option("--unmasked", help="Deploy without masks. Each site must accept that too."),
+    ] = False,
     skip_checks: SkipChecksOption = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -68,7 +79,15 @@ def deploy(
 
     loaded = load_experiment(experiment, parse_overrides(overrides or ()))
     plan, placement, next_steps = writing.deploy(
-        loaded, to.value, out, address=address, data=data, image=image, skip_checks=skip_checks
+        loaded,
+        to.value,
+        out,
+        address=address,
+        data=data,
+        image=image,
+        keys=keys,
+        unmasked=unmasked,
+        skip_checks=skip_checks,
     )
     if as_json:
         processes = [f"{slug(member)}.toml" for member in placement.members]
@@ -78,6 +97,9 @@ def deploy(
     show(f"Wrote the files of {len(placement.members):,} processes to {out}.", "bold")
     for line in next_steps:
         show(line)
+
+
+commands.command(epilog="Example: pushsa keygen north --out keys")(keygen)
 
 
 @commands.command(epilog="Example: pushsa coordinator cluster/coordinator.toml")
@@ -127,6 +149,8 @@ def agent(
     data: DataOption = None,
     follow: FollowOption = False,
     out: OutOption = None,
+    key: KeyOption = None,
+    unmasked: UnmaskedOption = False,
     address: CoordinatorOption = None,
     listen: ListenOption = None,
     advertise: AdvertiseOption = None,
@@ -137,8 +161,9 @@ def agent(
     from pushsa_agent.site.node import Node
     from pushsa_agent.site.result import print_and_exit
 
-    node = Node.read(file, "agent", data, coordinator=address, listen=listen, advertise=advertise)
-    print_and_exit(*serve_agent(node, None, replan, follow=follow, out=out))
+    addresses = {"coordinator": address, "listen": listen, "advertise": advertise}
+    node = Node.read(file, "agent", data, key, **addresses)
+    print_and_exit(*serve_agent(node, None, replan, follow=follow, out=out, unmasked=unmasked))
 
 
 @commands.command(epilog="Example: mpirun -n 11 pushsa rank cluster --out results")
@@ -146,6 +171,7 @@ def rank(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder from `pushsa deploy`.")],
     out: ResultsOption,
     address: CoordinatorOption = None,
+    unmasked: UnmaskedOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Run the process of a deployment that this MPI or Slurm rank stands for.
@@ -164,7 +190,7 @@ def rank(
         _collect(node, out, as_json)
         return
     if member >= 0:
-        outcome = serve_agent(node, replan=replan)[0]
+        outcome = serve_agent(node, replan=replan, unmasked=unmasked)[0]
     else:
         from pushsa.deployment.serving import serve_coordinator, serve_oracle
 

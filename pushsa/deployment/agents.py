@@ -16,6 +16,8 @@ def run_agent(
     *,
     follow: bool = False,
     out: FilePath | None = None,
+    key: FilePath | None = None,
+    unmasked: bool = False,
     coordinator: str | None = None,
     listen: str | None = None,
     advertise: str | None = None,
@@ -24,12 +26,13 @@ def run_agent(
 
     For a stream, `reward(agent, transition)` gives this agent's private reward; for a problem with
     private rows, targets or rewards, the file `data` does. With `follow` that file may grow, and
-    "-" is standard input. Returns what `out`/result.json holds. Raises as `pushsa.run` does.
+    "-" is standard input. `key` is the site's own, and `unmasked` its consent to a run that cannot
+    be masked. Returns what `out`/result.json holds. Raises as `pushsa.run` does.
     """
     addresses = {"coordinator": coordinator, "listen": listen, "advertise": advertise}
-    node = Node.read(file, "agent", data, **addresses)
+    node = Node.read(file, "agent", data, key, **addresses)
     outcome, result = serve_agent(
-        node, reward, replan, follow=follow, out=Path(out) if out else None
+        node, reward, replan, follow=follow, out=Path(out) if out else None, unmasked=unmasked
     )
     raise_unless_finished(outcome)
     return result

@@ -24,7 +24,7 @@ def write(placement: Placement, folder: Path) -> list[str]:
 
 
 def _service(placement: Placement, member: int) -> dict[str, Any]:
-    command = arguments(member)
+    command = arguments(placement, member)
     volumes = [
         _bind(f"./{PUBLIC}", f"{CLUSTER_MOUNT}/{PUBLIC}"),
         _bind(f"./{slug(member)}.toml", process_path(member)),

@@ -120,7 +120,7 @@ def _job(placement: Placement, member: int, public_paths: dict[str, str]) -> Obj
 
 
 def _arguments(placement: Placement, member: int) -> list[str]:
-    words = arguments(member)
+    words = arguments(placement, member)
     if member in (ORACLE, COLLECTOR):
         words += ["--advertise", f"{placement.name}-{slug(member)}"]
     if file := placement.data.get(member):

@@ -23,6 +23,7 @@ class Placement:
     data: dict[int, Path]  # each agent's private file
     image: str
     restarts: int
+    unmasked: bool = False  # then the launch files give each site's consent
 
     @property
     def agents(self) -> int:

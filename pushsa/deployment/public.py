@@ -7,6 +7,7 @@ import shutil
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from pushsa.analysis.step_gains import step_gains
 from pushsa.inputs.loading import load_experiment
 from pushsa.inputs.schema import Experiment
 from pushsa.planning.cluster import ClusterPlan
+from pushsa.planning.masked import masked
 from pushsa.planning.outlook import Outlook
 from pushsa.planning.plan import OnlinePlan, Plan
 from pushsa.planning.planner import plan_for, step_plan
@@ -42,7 +44,7 @@ class Public:
     cluster: ClusterConfig
 
 
-def write_public(plan: Plan, keys: dict[int, str], folder: Path) -> None:
+def write_public(plan: Plan, keys: dict[int, str], folder: Path, why_unmasked: str) -> None:
     folder.mkdir()
     experiment, setup, gains = plan.experiment, plan.setup, plan.program.gains
     if isinstance(plan, OnlinePlan) and plan.settings.gain is not None:
@@ -56,10 +58,18 @@ def write_public(plan: Plan, keys: dict[int, str], folder: Path) -> None:
         np.save(folder / _GAIN, gains)  # another host's BLAS would give other bits
     digest = _digest(load_experiment(saved), folder)
     program = _plan(
-        replace(setup, experiment=experiment, problem=problem), gains, plan.outlook
+        replace(setup, experiment=experiment, problem=problem),
+        gains,
+        plan.outlook,
+        plan.program.is_masked,
     ).program
     write_briefing(Briefing(_cluster(plan, digest), program), folder)
-    planned = {"digest": digest, "samples": experiment.samples, "outlook": plan.outlook._asdict()}
+    planned: dict[str, Any] = {
+        "digest": digest,
+        "samples": experiment.samples,
+        "outlook": plan.outlook._asdict(),
+    }
+    planned |= {"masked": plan.program.is_masked, "why_unmasked": why_unmasked}
     write_manifest(folder, setup.experiment.name, keys, planned)
 
 
@@ -77,14 +87,20 @@ def read_public(folder: Path, manifest: Manifest) -> Public:
             gains = step_gains(setup, step) if step else []
         digest = _digest(experiment, folder)
         outlook = _stored_outlook(setup, digest, manifest)
-        plan = _plan(setup, gains, outlook or plan_for(setup, skip_checks=True).outlook)
+        plan = _plan(
+            setup,
+            gains,
+            outlook or plan_for(setup, skip_checks=True).outlook,
+            manifest.planned.get("masked", False),
+        )
         return Public(plan, _cluster(plan, digest))
 
 
-def _plan(setup: Setup, gains: list[Floats], outlook: Outlook) -> Plan:
+def _plan(setup: Setup, gains: list[Floats], outlook: Outlook, is_masked: bool) -> Plan:
     if step := setup.experiment.step:
         return step_plan(setup, step, gains, outlook)
-    return tuned_plan(setup, product(*gains), outlook)
+    plan = tuned_plan(setup, product(*gains), outlook)
+    return masked(plan) if is_masked else plan
 
 
 def _has_models_gain(experiment: Experiment) -> bool:

@@ -31,7 +31,7 @@ done
 exit $code'
 
 exec srun --label --wait=120 --distribution=block \\
-    bash -c "$task" task "$cluster" --out "$results" --coordinator "$coordinator"
+    bash -c "$task" task "$cluster" --out "$results" --coordinator "$coordinator"{consent}
 """
 
 
@@ -45,6 +45,7 @@ def write(placement: Placement, folder: Path) -> list[str]:
         folder=shlex.quote(str(folder.resolve())),
         port="$((20000 + SLURM_JOB_ID % 10000))" if is_free else placement.coordinator_port,
         restarts=placement.restarts,
+        consent=" --unmasked" * placement.unmasked,
     )
     script.write_text(text, encoding="utf-8")
     return [

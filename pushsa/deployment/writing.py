@@ -7,14 +7,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from pushsa.analysis.setup import Setup
 from pushsa.deployment import compose, hosts, kubernetes, slurm
 from pushsa.deployment.placement import DEFAULT_PORT, Placement, safe_name
 from pushsa.deployment.process_file import write_process_file
 from pushsa.deployment.public import write_public
+from pushsa.deployment.site_keys import on_privacy, read_site_keys
 from pushsa.inputs.schema import Experiment
 from pushsa.planning.cluster import ClusterPlan
+from pushsa.planning.masked import has_own_data, masked, under_masks, why_unmasked
 from pushsa.planning.plan import Plan
-from pushsa.planning.planner import make_plan
+from pushsa.planning.planner import plan_for
 from pushsa.problems.sites import SitesElsewhere
 from pushsa.storage.folder import claim_folder
 from pushsa_agent.errors import InputError, blaming
@@ -49,32 +52,72 @@ def deploy(
     address: str | None = None,
     data: str | None = None,
     image: str = "pushsa",
+    keys: Path | None = None,
+    unmasked: bool = False,
     skip_checks: bool = False,
 ) -> Deployed:
-    plan = make_plan(experiment, skip_checks=skip_checks)
     with blaming(experiment.origin):
+        plan, why_not = _plan(experiment, data is not None, unmasked, skip_checks)
         placement = _placement(plan, ClusterPlan(plan).cluster().members, to, address, data, image)
+    if keys and to != "hosts":
+        raise InputError("--keys is for sites that start their own agents. Use --to hosts.")
+    own_keys = read_site_keys(keys, plan.setup.network.names) if keys else {}
+    placement = replace(placement, unmasked=bool(why_not))
     if out.is_dir() and any(out.iterdir()):
         raise InputError("this folder is not empty. Choose a new one with --out.", out)
     claim_folder(out, "")
     try:
-        _write_files(plan, placement, out, with_data=to in ("hosts", "slurm"))
-        return Deployed(plan, placement, _ENGINES[to](placement, out))
+        public = _write_files(
+            plan, placement, out, own_keys, why_not, with_data=to in ("hosts", "slurm")
+        )
+        return Deployed(
+            plan,
+            placement,
+            [*_ENGINES[to](placement, out), *on_privacy(plan, public, own_keys, why_not)],
+        )
     except (OSError, InputError) as error:
         shutil.rmtree(out, ignore_errors=True)
         raise InputError(f"cannot write the deployment: {str(error).rstrip('.')}.", out) from None
 
 
-def _write_files(plan: Plan, placement: Placement, folder: Path, *, with_data: bool) -> None:
+def _plan(
+    experiment: Experiment, has_data: bool, unmasked: bool, skip_checks: bool
+) -> tuple[Plan, str]:
+    """And, where sites bring data that is not to be masked, why not."""
+    setup = Setup.of(experiment)
+    if not (has_own_data(setup) or (has_data and setup.problem.site_rows)):
+        return plan_for(setup, skip_checks=skip_checks), ""
+    reason = why_unmasked(setup)
+    if unmasked:
+        return plan_for(setup, skip_checks=skip_checks), reason or "it was deployed with --unmasked"
+    if reason:
+        raise InputError(
+            f"this run cannot be masked, as {reason}. Any process could then work out the sites' "
+            "data. Change that or, if all sites accept it, add --unmasked here and at each site."
+        )
+    return masked(plan_for(Setup.of(under_masks(setup)), skip_checks=skip_checks)), ""
+
+
+def _write_files(
+    plan: Plan,
+    placement: Placement,
+    folder: Path,
+    own_keys: dict[int, str],
+    why_not: str,
+    *,
+    with_data: bool,
+) -> dict[int, str]:
+    """Gives every member's public key."""
     (folder / ".gitignore").write_text("# This folder holds secret keys.\n*\n")
-    keys = new_keys(placement.members)
-    write_public(plan, keys[COORDINATOR].public, folder / PUBLIC)
-    for member, own in keys.items():
+    keys = new_keys([member for member in placement.members if member not in own_keys])
+    public = keys[COORDINATOR].public | own_keys
+    write_public(plan, public, folder / PUBLIC, why_not)
+    for member in placement.members:
         port, is_coordinator = placement.port(member), member == COORDINATOR
         process = ProcessFile(
             role=role_of(member),
             agent=member if member >= 0 else None,
-            secret_key=own.secret,
+            secret_key=keys[member].secret if member in keys else "",
             coordinator=placement.address,
             listen=f":{port}" if port and not is_coordinator else "",
             schedule_port=port if is_coordinator else 0,
@@ -85,6 +128,7 @@ def _write_files(plan: Plan, placement: Placement, folder: Path, *, with_data: b
             text = "" if placement.data else rows_text(rows)
             process = replace(process, rows_digest=rows_digest(rows), rows=text)
         write_process_file(folder / f"{slug(member)}.toml", process)
+    return public
 
 
 def _placement(

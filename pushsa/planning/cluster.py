@@ -7,6 +7,7 @@ import numpy as np
 from pushsa.planning.plan import Plan
 from pushsa_agent import limits
 from pushsa_agent.errors import ClusterError, InputError
+from pushsa_agent.privacy.fixed_point import WIDTH
 from pushsa_agent.protocol.agent import AgentJob
 from pushsa_agent.protocol.fitting_agent import FitJob
 from pushsa_agent.protocol.member import describe_error
@@ -68,12 +69,14 @@ class ClusterPlan:
             if setup.method == "steps"
             else 32 * setup.experiment.replicas * (setup.dimension + 40) ** 2
         )
+        sums *= WIDTH // 8 if self._plan.program.is_masked else 1
         parcels = neighbours if setup.communication.faults else 0
         largest = max(
             (6 + parcels) * self._message_bytes + sums,  # a report
             paths * (self._sample_bytes + 32 * setup.experiment.replicas),  # a source's position
         )
         cure = "Use fewer replicas." if setup.experiment.replicas > 1 else _USE_SIMULATOR
+        cure = "Use fewer features." if self._plan.program.is_masked else cure
         limits.require_at_most("bytes in a message", largest, limits.MESSAGE_BYTES, cure)
         liveness_s = min(spec.liveness_s, spec.timeout_s)
         heartbeat_s = min(liveness_s / 5, 0.5 if setup.agents < _MANY_AGENTS else 1.0)
@@ -88,6 +91,7 @@ class ClusterPlan:
             neighbours,
             is_lossy,
             self._has_oracle,
+            self._plan.program.is_masked,
         )
 
     def coordinator_job(self) -> CoordinatorJob:

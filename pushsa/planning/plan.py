@@ -14,6 +14,7 @@ from pushsa_agent.learning.stretch import Stretch
 from pushsa_agent.program import Program
 from pushsa_coordinator.services.interfaces import Source
 from pushsa_coordinator.tuning.fitting import FitSettings, FitTuner
+from pushsa_coordinator.tuning.masked import MaskedTuner
 from pushsa_coordinator.tuning.online import OnlineSettings, OnlineTuner
 from pushsa_coordinator.tuning.tuner import Tuner
 
@@ -94,6 +95,16 @@ class OnlinePlan(Plan):
 
     def chosen_keys(self) -> dict[str, Any]:
         return {"tuning": "online" if self.settings.gain is None else "model"}
+
+
+@dataclass(frozen=True)
+class MaskedPlan(OnlinePlan):
+    """Push-SA on masked drifts."""
+
+    contraction: float
+
+    def tuner(self) -> Tuner:
+        return MaskedTuner(self.settings, self.contraction)
 
 
 @dataclass(frozen=True)

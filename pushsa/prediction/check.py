@@ -11,6 +11,7 @@ from pushsa.analysis.setup import Setup
 from pushsa.columns import table
 from pushsa.inputs.loading import ExperimentLike, Overrides, load_experiment
 from pushsa.networks.network import WeightsError
+from pushsa.planning.masked import describe_masks, has_own_data
 from pushsa.planning.outlook import listed
 from pushsa.planning.plan import StepPlan
 from pushsa.planning.planner import plan_for
@@ -100,6 +101,8 @@ def check(experiment: ExperimentLike, *, overrides: Overrides | None = None) -> 
         agent_names=setup.network.names,
         notes=setup.notes + private * setup.is_private,
     )
+    if has_own_data(setup) and not bad_weights:
+        found = replace(found, notes=[*found.notes, describe_masks(setup)])
     if bad_weights:  # without weights there is nothing more to test
         return _refused(found, [bad_weights])
     try:

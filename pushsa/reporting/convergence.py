@@ -73,7 +73,9 @@ def convergence_figures(result: Result, references: References) -> Iterator[Char
             yield _baselines(result, references)
         if "bound" in references and len(references["bound"].x):
             yield _bound(result, references)
-    if len(result.summary["agent_names"]) > 1 and not wording.is_fit(result.summary):
+    if len(result.summary["agent_names"]) > 1 and not (
+        wording.is_fit(result.summary) or result.summary.get("masked")
+    ):
         yield _disagreement(result)
 
 

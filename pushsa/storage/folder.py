@@ -103,9 +103,12 @@ def begin(plan: Plan, folder: Path, on: str) -> None:
 def amend(plan: Plan, folder: Path, on: str) -> None:
     """Before resuming a folder that is sound: `rounds` or the back end may have changed."""
     summary = read_summary(folder)
-    if summary.get("method", "steps") != plan.setup.method:
+    if (summary.get("method", "steps"), summary.get("masked", False)) != (
+        plan.setup.method,
+        plan.program.is_masked,
+    ):
         raise InputError(
-            "with this ending, it would be solved in another way. Start a new run.", folder
+            "the run would go on in another way, or with other masks. Start a new run.", folder
         )
     if summary["format"] == 1:  # first, so that no folder claims checksums that it lacks
         Journal(folder).add_checksums()
@@ -161,10 +164,13 @@ def description(plan: Plan) -> dict[str, Any]:
         "algorithm": setup.rule_name,
         "weights": setup.communication.weights,
         "method": setup.method,
+        "masked": plan.program.is_masked,
         **plan.choices(),
         "replicas": setup.experiment.replicas,
         "agent_names": setup.network.names,
-        "influence": None if is_unknown else setup.influence,
+        "influence": None
+        if is_unknown or (plan.program.is_masked and setup.method == "fit")
+        else setup.influence,
         "notes": outlook.notes,
     }
 
@@ -188,6 +194,7 @@ def writer_for(plan: Plan, folder: Path) -> RunWriter:
         thinned_rounds=frozenset(plan.records) - frozenset(plan.records[::-stride]),
         max_state_bytes=max_bytes,
         blow_up_size=plan.outlook.blow_up_size,
+        is_masked=plan.program.is_masked,
         may_recover=steps is None or steps.power > 0,
     )
 

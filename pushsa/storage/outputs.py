@@ -35,7 +35,7 @@ def outputs(
 ) -> Outputs | None:
     """`burn_in` is None for the last estimate, and `steps` for no interval.
 
-    Gives None if no state is recorded yet.
+    Gives None if nothing is recorded yet.
     """
     kept: list[Entry] = []
     sums, replica_mse, last = [], [], None
@@ -45,8 +45,16 @@ def outputs(
             kept.append(last)
         if burn_in is not None and last.round >= burn_in and last.total.size:
             sums.append((last.round, last.total.copy()))
-    if last is None or not kept:
+    if last is None:
         return None
+    summary: dict[str, Any] = {
+        "rounds": last.round,
+        "samples": last.samples,
+        "seconds": last.metrics[4],
+    }
+    summary |= {"mse": last.metrics[1], "disagreement": last.metrics[2]}
+    if not kept:
+        return Outputs({"replica_mse": np.array(replica_mse)}, summary)
     # Only a run that was extended can have kept too many.
     kept = kept[:: -math.ceil(len(kept) * kept[-1].theta.nbytes / max_bytes)][::-1]
 
@@ -69,13 +77,4 @@ def outputs(
         "interval": intervals,
         "replica_mse": np.array(replica_mse),
     }
-    summary = {
-        "rounds": last.round,
-        "samples": last.samples,
-        "seconds": last.metrics[4],
-        "estimate": answer.mean(axis=0),
-        "interval": overall,
-        "mse": last.metrics[1],
-        "disagreement": last.metrics[2],
-    }
-    return Outputs(states, summary)
+    return Outputs(states, summary | {"estimate": answer.mean(axis=0), "interval": overall})

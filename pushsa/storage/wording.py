@@ -34,7 +34,11 @@ def is_fit(summary: Summary) -> bool:
 
 def choices(summary: Summary) -> str:
     if is_fit(summary):
-        return "an exact fit, by whole passes over the data"
+        return "an exact fit, by whole passes over the data" + ", under masks" * bool(
+            summary["masked"]
+        )
+    if summary.get("masked"):
+        return f"push-sa with {summary['weights']} weights, on masked drifts"
     if summary.get("method") == "online":
         gain = "a learned gain" if summary["gain"] == "learned" else "the model's gain"
         return (
@@ -128,6 +132,8 @@ def accuracy(summary: Summary) -> str:
     estimate, limit = summary["estimate"], summary["limit"]
     if is_fit(summary):
         return "It is the exact fit of all the data, and every agent has it."
+    if summary.get("masked"):
+        return "θ* is not known here. Under masks, no agent's own θ is recorded."
     if limit is None:
         return f"θ* is not known here. The agents' disagreement is {summary['disagreement']:.3g}."
     error = float(np.linalg.norm(np.subtract(estimate, limit)))

@@ -38,6 +38,7 @@ class RunWriter:
     thinned_rounds: frozenset[int]  # records that leave out the agents' θ
     max_state_bytes: float
     blow_up_size: float
+    is_masked: bool  # then no agent's θ comes here, and the common one stands in
     may_recover: bool  # a shrinking step can come back from a wild start
     _began_at: float = 0.0
     _told_at: float = 0.0
@@ -125,6 +126,8 @@ class RunWriter:
         if self.burn_in is not None and round >= self.burn_in:
             total = np.einsum("n,nrk->rk", self.influence, np.ascontiguousarray(reading.total))
         state = (_NOTHING,) * 2 if round in self.thinned_rounds else (theta, reading.push_weight)
+        if self.is_masked:
+            metrics[2], state = np.nan, (_NOTHING,) * 2
         entry = Entry(np.array(metrics), mse, total, *state)
         self._journal.append(self._note(entry))
         with (self.folder / "metrics.csv").open("a") as file:

@@ -63,12 +63,15 @@ class Process:
 class Deployment:
     """Each process has a folder of its own, with its file and the public part and nothing else."""
 
-    def __init__(self, folder, experiment, overrides=None, address=None):
+    def __init__(self, folder, experiment, overrides=None, address=None, **options):
         self._ports = ExitStack()
         self.folder, self.address = folder, address or self.free_address()
         self.running, self._started = {}, []
         files = folder / "deployed"
-        deploy(load_experiment(experiment, overrides), "hosts", files, address=self.address)
+        deploy(
+            load_experiment(experiment, overrides), "hosts", files, address=self.address, **options
+        )
+        self._consent = ["--unmasked"] * options.get("unmasked", False)
         self.names = sorted(file.stem for file in files.glob("*.toml"))
         for name in self.names:
             shutil.copytree(files / "public", folder / name / "public")
@@ -91,6 +94,7 @@ class Deployment:
     def extra(self, name, *options, prepare=None):
         out = ["--out", "results"] if name == "collector" else []
         words = [name.partition("-")[0], f"{name}.toml", *out, *options]
+        words += self._consent * name.startswith("agent")
         return self.call(name, _command, words, prepare)
 
     def start(self, name, *options, prepare=None):

@@ -15,11 +15,10 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 import pushsa
-from tests.deployment.by_hand import assert_same_bits
 from tests.support.commands import ROOT, wait_for
 
 LIGHT = tomllib.loads((ROOT / "agent/pyproject.toml").read_text())["project"]
-SITES = ["lyon", "oslo"]
+SITES = ["lyon", "oslo", "pisa"]
 
 
 def needed(requirements):
@@ -52,26 +51,29 @@ def light(tmp_path_factory):
 
 def experiment(**keys):
     rng = np.random.default_rng(0)
-    pd.DataFrame(rng.normal(size=(300, 3)), columns=["x", *SITES]).to_csv("all.csv", index=False)
+    pd.DataFrame(rng.normal(size=(300, 4)), columns=["x", *SITES]).to_csv("all.csv", index=False)
     problem = pushsa.regression("all.csv", ["x"], SITES, **keys)
-    return pushsa.experiment(problem, "ring", 3000, step={"size": 0.01, "gain": "newton"})
+    return pushsa.experiment(problem, "ring", 3000)
 
 
 def test_it_joins_a_deployment_with_its_own_table_and_stays_small(light, deployment):
     cluster = deployment(experiment(private=True))
     home, table = cluster.folder / "agent-0", str(Path("all.csv").resolve())
-    cluster.start_all(but=["agent-0", "agent-1"])
+    cluster.start_all(but=["agent-0", "agent-1", "agent-2"])
+    cluster.start("agent-2", "--data", table)
     agent = light("agent-0.toml", "--data", table, cwd=home)
     try:
         wait_for(lambda: "is at 127.0.0.1" in (home / "light.log").read_text())
-        assert agent.memory_info().rss < 45e6
         cluster.start("agent-1", "--data", table)
+        cluster.wait_for_checkpoint()
+        assert 20e6 < agent.memory_info().rss < 45e6
         cluster.finish()
         assert agent.wait(60) == 0
     finally:
         if agent.is_running():
             agent.kill()
-    assert_same_bits(cluster.results, pushsa.run(experiment()))
+    pooled = pushsa.run(experiment(), "simulator", overrides={"tuning": "online"})
+    np.testing.assert_allclose(pushsa.load(cluster.results).estimate, pooled.estimate, atol=1e-9)
 
 
 def test_the_full_package_runs_an_agent_on_no_more_than_the_light_one_has(deployment):
@@ -88,7 +90,7 @@ def test_the_full_package_runs_an_agent_on_no_more_than_the_light_one_has(deploy
     assert ours == {"pushsa.deployment", "pushsa.deployment.agents"}
     owners = packages_distributions()
     used = {canonicalize_name(owner) for name in loaded for owner in owners.get(name, ())}
-    assert used - {"pushsa"} == {"msgpack", "numpy", "pyzmq"}
+    assert used - {"pushsa"} == {"cffi", "msgpack", "numpy", "pynacl", "pyzmq"}
 
 
 @pytest.mark.parametrize(("file", "extra"), [("mine.xlsx", "excel"), ("mine.parquet", "parquet")])
@@ -103,7 +105,7 @@ def test_a_format_that_needs_an_extra_names_it(light, deployment, file, extra):
 def test_it_refuses_a_public_folder_that_was_edited(light, deployment):
     deployed = deployment(experiment()).file("agent-0")
     edited = deployed.parent / "public/experiment.toml"
-    edited.write_text(edited.read_text().replace("size = 0.01", "size = 0.02"))
+    edited.write_text(edited.read_text().replace("seed = 0", "seed = 1"))
     assert light(deployed).wait(60) == 2
     assert "experiment.toml is missing or changed" in Path("light.log").read_text()
 

@@ -36,7 +36,7 @@ def test_rows_reach_their_own_site_and_no_other(deployment):
     cluster = deployment(experiment())
     shutil.copy("pisa.csv", cluster.folder / "agent-2")
     cluster.start_all(but=["agent-2"])
-    cluster.start("agent-2", "--data", "pisa.csv")
+    cluster.start("agent-2", "--data", "pisa.csv", "--unmasked")
     cluster.finish()
 
     assert not [file for file in cluster.folder.rglob("*") if file.is_file() and holds_marker(file)]

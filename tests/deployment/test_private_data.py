@@ -2,6 +2,7 @@
 
 import re
 import struct
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -67,7 +68,7 @@ def holds_marker(file):
 
 
 def test_a_marker_reaches_no_message_and_no_other_file(deployment, table):
-    cluster = deployment(experiment(private=True))
+    cluster = deployment(experiment(private=True), unmasked=True)
     start_with_data(cluster, table, prepare=keep_every_frame)
     cluster.finish()
 
@@ -88,13 +89,13 @@ def test_a_marker_reaches_no_message_and_no_other_file(deployment, table):
 def test_private_rewards_come_from_npz(deployment):
     chain, rewards = np.array([[0.5, 0.5], [0.2, 0.8]]), np.array([[1.0, 0.0], [0.0, 3.0]])
     keys = {"network": "ring", "rounds": 300, "agents": 2, "step": {"size": 0.1}}
-    cluster = deployment(pushsa.experiment(pushsa.td(chain, None, 0.5), **keys))
+    cluster = deployment(pushsa.experiment(pushsa.td(chain, None, 0.5), **keys), unmasked=True)
     cluster.start_all(but=("agent-0", "agent-1"))
     for agent, own in enumerate(rewards):
         name = f"agent-{agent}"
         np.savez(cluster.folder / name / "mine.npz", rewards=own)
         cluster.running[name] = cluster.call(
-            name, pushsa.run_agent, f"{name}.toml", None, "mine.npz"
+            name, partial(pushsa.run_agent, unmasked=True), f"{name}.toml", None, "mine.npz"
         )
     cluster.finish()
     pooled = pushsa.experiment(pushsa.td(chain, rewards, 0.5), **keys)
@@ -111,21 +112,25 @@ def test_private_rewards_come_from_npz(deployment):
 def test_rows_that_do_not_line_up_are_refused(deployment, table, spoil, complaint):
     spoil(table).to_csv("mine.csv", index=False)
     with pytest.raises(pushsa.InputError, match=complaint):
-        pushsa.run_agent(deployment(experiment(private=True)).file("agent-0"), data="mine.csv")
+        pushsa.run_agent(
+            deployment(experiment(private=True), unmasked=True).file("agent-0"),
+            data="mine.csv",
+            unmasked=True,
+        )
 
 
 def test_data_is_asked_for_where_it_is_needed_and_only_there(deployment, table):
-    private = deployment(experiment(private=True)).file("agent-0")
+    private = deployment(experiment(private=True), unmasked=True).file("agent-0")
     with pytest.raises(pushsa.InputError, match="Name their file in --data"):
         pushsa.run_agent(private)
     with pytest.raises(pushsa.InputError, match="no such file on this host"):
-        pushsa.run_agent(private, data="elsewhere.csv")
+        pushsa.run_agent(private, data="elsewhere.csv", unmasked=True)
     with pytest.raises(pushsa.InputError, match="--data would go unused"):
         pushsa.run_agent(deployment(experiment()).file("agent-0"), data="all.csv")
 
 
 def test_a_file_that_changed_is_refused_at_the_rejoin(deployment, table):
-    cluster = deployment(experiment(rounds=10**8, private=True))
+    cluster = deployment(experiment(rounds=10**8, private=True), unmasked=True)
     start_with_data(cluster, table)
     cluster.wait_for_checkpoint()
     cluster.running["agent-1"].kill()
@@ -136,7 +141,7 @@ def test_a_file_that_changed_is_refused_at_the_rejoin(deployment, table):
     cluster.start("agent-1", "--data", "mine.csv")
     cluster.running["coordinator"].says("starts at round", times=2)
     cluster.close()
-    anew = deployment(experiment(rounds=10**8, private=True))
+    anew = deployment(experiment(rounds=10**8, private=True), unmasked=True)
     assert "under other keys" in anew.extra("collector", "--out", str(cluster.results)).finish(2)
 
 
@@ -147,7 +152,7 @@ def test_a_site_with_rare_large_targets_withholds_the_interval_until_the_run_is_
     table = pd.DataFrame(rng.normal(size=(5000, 4)), columns=["x", *SITES])
     table.loc[17, "oslo"] = 1e4
     table.to_csv("all.csv", index=False)
-    cluster = deployment(experiment(private=True))
+    cluster = deployment(experiment(private=True), unmasked=True)
     start_with_data(cluster, table)
     cluster.finish()
     result = pushsa.load(cluster.results)
@@ -155,7 +160,7 @@ def test_a_site_with_rare_large_targets_withholds_the_interval_until_the_run_is_
     advice = re.search(r"rare, large outcomes.*rounds = (\d+)", result.summary["no_interval"])
     assert int(advice[1]) > 5000
 
-    longer = deployment(experiment(int(advice[1]), private=True))
+    longer = deployment(experiment(int(advice[1]), private=True), unmasked=True)
     start_with_data(longer, table)
     longer.finish()
     assert pushsa.load(longer.results).interval is not None

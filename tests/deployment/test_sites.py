@@ -89,7 +89,7 @@ def test_a_logistic_fit_with_an_empty_site_and_then_one_with_separation(deployme
 
 def test_with_a_step_sites_draw_and_weight_their_rows_as_files_do(deployment):
     tables, keys = cut(table(90), 3), {"rounds": 200, "batch": 3, "step": {"size": 0.05}}
-    cluster = deployment(experiment(**keys))
+    cluster = deployment(experiment(**keys), unmasked=True)
     run_on_tables(cluster, tables)
     pooled = pushsa.experiment(pushsa.regression(tables, ["x"], "y"), "ring", **keys)
     expected = pushsa.run(pooled, "simulator").states["theta"]
@@ -99,7 +99,7 @@ def test_with_a_step_sites_draw_and_weight_their_rows_as_files_do(deployment):
 
 def test_sites_that_sample_are_tuned_to_the_fit_of_all_rows(deployment):
     tables = [own.assign(y=own.y + 3 * n) for n, own in enumerate(cut(table(300), 3))]
-    cluster = deployment(experiment(rounds=600, batch=64))
+    cluster = deployment(experiment(rounds=600, batch=64), unmasked=True)
     run_on_tables(cluster, tables)
     low, high = np.transpose(told(cluster, 0)["interval"])
     expected = pooled_fit(pd.concat(tables), ["x"], "y")[0]
@@ -136,7 +136,7 @@ def wait_until_used(cluster, rows):
 
 
 def test_a_silent_feed_holds_nobody_up_and_a_wild_reading_is_named(deployment):
-    cluster, rows = deployment(experiment()), table(1500)
+    cluster, rows = deployment(experiment(), unmasked=True), table(1500)  # each reading at once
     follow_all(cluster)
     append(cluster, 0, rows[:1000].to_csv(index=False) + "3,nan\n4,oops\n5,6,7\n")
     append(cluster, 1, rows[1000:].to_csv(index=False) + "0.5,1")  # not yet a whole line
@@ -188,7 +188,7 @@ def test_twenty_kills_lose_and_repeat_no_reading(deployment):
         start(name)
     for part in range(1, 21):
         if part % 3 == 1:  # the other kills fall within a recovery
-            wait_for(lambda: told(cluster, 0).get("samples", 0) >= 400 * part // 21 - 3)  # noqa: B023
+            wait_for(lambda: told(cluster, 0).get("samples", 0) >= 400 * part // 21 - 45)  # noqa: B023
         cluster.running[victim := rng.choice([*cluster.names, "agent-2"])].kill()
         start(victim)
         feed(part)
@@ -236,5 +236,8 @@ def test_sites_run_only_as_a_deployment_and_feeds_only_at_sites(deployment):
     table(5).to_csv("mine.csv", index=False)
     with pytest.raises(pushsa.InputError, match="live readings are for"):
         pushsa.run_agent(
-            deployment(experiment(rounds=9)).file("agent-0"), data="mine.csv", follow=True
+            deployment(experiment(rounds=9), unmasked=True).file("agent-0"),
+            data="mine.csv",
+            follow=True,
+            unmasked=True,
         )

@@ -24,7 +24,7 @@ MESSAGES = [
     m.Restored("t", 1, 5, 3, "", _SNAPSHOT),
     m.KeepAlive(),
     m.Open("t", (_IDENTITY,)),
-    m.Start(1, 5, _SNAPSHOT, 7471, "a:1", "b:2"),
+    m.Start(1, 5, _SNAPSHOT, 7471, "a:1", "b:2", ("a1", "b2")),
     m.Grant(1, 5, 9, 50, 90, True),
     m.Overview(5, 1.5, ("waits",), ""),
     m.Stop(m.Outcome("finished")),

@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from pushsa_agent.privacy.masks import Masks
 from pushsa_agent.protocol.lossy_exchange import LossyExchange
 from pushsa_coordinator.services.oracle import Oracle
 from tests.faults.world import VARIANTS, World, faulty_seeds
@@ -43,3 +44,15 @@ def test_it_catches_an_oracle_that_does_not_go_back(monkeypatch):
 def test_it_catches_messages_taken_from_an_old_epoch(monkeypatch):
     monkeypatch.setattr(LossyExchange, "_is_current", lambda *_: True)
     assert "weight is off" in next(faulty_seeds(LOSSY_SEEDS))[1]
+
+
+def test_it_catches_masks_that_are_the_same_after_a_recovery(monkeypatch):
+    begin = Masks.begin
+
+    def forgetful(self, epoch, own_nonce, nonces):
+        self._epoch = 0
+        begin(self, 1, "", [""] * len(nonces))
+
+    monkeypatch.setattr(Masks, "begin", forgetful)
+    seeds = range(["masked" in each for each in VARIANTS].index(True), 300, len(VARIANTS))
+    assert "used twice" in next(faulty_seeds(seeds))[1]

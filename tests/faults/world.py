@@ -10,10 +10,14 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+from nacl.bindings import crypto_scalarmult_base
 
 import pushsa
 from pushsa.planning.cluster import ClusterPlan
+from pushsa.planning.masked import masked
+from pushsa_agent.privacy.masks import Masks
 from pushsa_agent.protocol import wire
+from pushsa_agent.protocol.fitting_agent import FitJob
 from pushsa_agent.protocol.member import Context
 from pushsa_agent.protocol.members import COORDINATOR
 from pushsa_agent.protocol.messages import Identity
@@ -23,6 +27,7 @@ from tests.support.experiments import linear, plan, simulated, weight_in_system
 
 ROUNDS = 40
 STUCK_AFTER_S = 600
+SECRETS = [bytes([agent + 1]) * 32 for agent in range(3)]
 VARIANTS = [
     {"network": {"kind": "ring"}},
     {"network": {"kind": "random", "probability": 0.4}, "algorithm": {"name": "consensus"}},
@@ -34,6 +39,8 @@ VARIANTS = [
         "tuned": {"stop": {"half_width": 0.5}, "tuning": "online", "batch": 40},
     },
     {"network": {"kind": "ring"}, "tuned": {}, "family": "binomial"},  # an exact fit
+    {"network": {"kind": "ring"}, "tuned": {"stop": {"samples": 60}}, "masked": True},
+    {"network": {"kind": "ring"}, "tuned": {}, "family": "binomial", "masked": True},
 ]
 
 
@@ -80,6 +87,19 @@ class Disk:
         self.status = outcome.status
 
 
+class WatchedMasks(Masks):
+    """Notes every fresh mask that an agent draws, in any of its processes."""
+
+    def __init__(self, world, agent):
+        super().__init__(agent, SECRETS[agent], list(map(crypto_scalarmult_base, SECRETS)), "run")
+        self.world = world
+
+    def _streams(self, secrets, use, size):
+        for sign, stream in super()._streams(secrets, use, size):
+            self.world.masks[self._agent, stream[:16]] += secrets is self._fresh
+            yield sign, stream
+
+
 class Process(PeerChannel):
     """One incarnation of a member, and its side of the fake network."""
 
@@ -91,9 +111,24 @@ class Process(PeerChannel):
         identity = Identity(member, self.name, restarts, "host", 0, f"{self.name}:1", "", "")
         cluster = world.jobs.cluster
         context = Context(
-            identity, cluster.agent_names, cluster.timing, self, self.clock, cluster.has_oracle
+            identity,
+            cluster.agent_names,
+            cluster.timing,
+            self,
+            self.clock,
+            cluster.has_oracle,
+            cluster.is_masked,
         )
         jobs = replace(world.jobs, tuner=copy(world.jobs.tuner))  # a new process has a new one
+        if cluster.is_masked and member >= 0:
+            masks = WatchedMasks(world, member)
+            is_fit = isinstance(jobs.agent, FitJob)
+            jobs = replace(
+                jobs,
+                agent=jobs.agent._replace(masks=masks)
+                if is_fit
+                else replace(jobs.agent, masks=masks),
+            )
         self.role = jobs.role(member)(context)
 
     def clock(self):
@@ -137,6 +172,7 @@ def prepared(variant):
     step = {"size": 0.1, "gain": "newton", "estimator": "average"}
     cluster = {"checkpoint_rounds": 7, "block_rounds": 4, "liveness_s": 2.5, "deadline_s": 0.05}
     length, family = keys.pop("tuned", {"rounds": ROUNDS, "step": step}), keys.pop("family", None)
+    is_masked = keys.pop("masked", False)
     experiment = linear(3, cluster=cluster, record={"every": 3}, **keys)
     experiment["problem"]["samples"] = samples
     del experiment["rounds"]
@@ -147,14 +183,15 @@ def prepared(variant):
             pd.DataFrame({"x": rng.normal(size=n), "y": rng.random(n) < 0.4}) for n in (9, 20, 35)
         ]
         experiment["problem"] = pushsa.regression(sites, ["x"], "y", family=family)
-    return ClusterPlan(plan(experiment, skip_checks=True)), simulated(experiment, "lockstep")
+    planned = plan(experiment, skip_checks=True)
+    return ClusterPlan(masked(planned) if is_masked else planned), simulated(experiment, "lockstep")
 
 
 class World:
     def __init__(self, seed):
         self.rng = rng = random.Random(seed)
         cluster_plan, self.expected = prepared(seed % len(VARIANTS))
-        self.disk = Disk(self)
+        self.disk, self.masks, self.last_thetas = Disk(self), Counter(), []
         self.jobs = cluster_plan.jobs(self.disk)
         timing = self.jobs.cluster.timing._replace(join_timeout_s=120)
         self.jobs = replace(self.jobs, cluster=replace(self.jobs.cluster, timing=timing))
@@ -258,6 +295,12 @@ class World:
             return
         if role.outcome:
             self.outcomes.append((process.member, role.outcome, self.disk.is_finished()))
+            if (
+                process.member >= 0
+                and role.epoch == self.disk.epoch
+                and role.round == self.disk.checkpoint.round
+            ):
+                self.last_thetas += [] if (theta := role.theta()) is None else [theta]
             del self.alive[process.member]
         elif process.wake_at is None or self.now + delay + 1e-6 < process.wake_at:
             process.wake_at = self.now + delay + 1e-6
@@ -277,6 +320,12 @@ class World:
         if early := [each for each in self.outcomes if not each[2]]:
             return f"gave up: {early[0]}"
         found, expected = self.disk.checkpoint.answer, self.expected.checkpoint.answer
+        if self.jobs.cluster.is_masked:
+            if max(self.masks.values()) > 1:
+                return "wrong: a fresh mask was used twice"
+            is_right = np.allclose(found.estimate, expected.estimate, 0, 1e-9)
+            is_mixed = all(np.allclose(each, found.estimate, 0, 0.05) for each in self.last_thetas)
+            return "" if is_right and is_mixed else "wrong: the masks did not cancel"
         if expected and not all(map(np.array_equal, found, expected)):
             return "wrong: the answer differs"
         if [round for round, _ in self.disk.records] != list(self.expected.readings):

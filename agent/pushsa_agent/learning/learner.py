@@ -10,6 +10,7 @@ from pushsa_agent.arrays import Floats, State, einsum
 from pushsa_agent.learning.algorithm import Algorithm, Context, Inbox, Payload
 from pushsa_agent.learning.drift import Terms, own
 from pushsa_agent.learning.stretch import Stretch
+from pushsa_agent.privacy.masks import Masks
 
 # What the running sum adds up: nothing, θ, θ plus the drift at θ, or that with the agent's own mean
 # matrix taken out, which leaves no trace of θ in its mean.
@@ -56,7 +57,11 @@ class Learning:
     online: Online | None = None
     own_rows: int | None = None  # of a site, whose scale is then its share of all sites' rows
 
-    def learner(self, agents: range) -> "Learner":
+    def learner(self, agents: range, masks: Masks | None = None) -> "Learner":
+        if masks:
+            from pushsa_agent.learning.masked import MaskedLearner
+
+            return MaskedLearner(self, agents, masks)
         if self.online is None:
             return Learner(self, agents)
         from pushsa_agent.learning.online import OnlineLearner
@@ -123,6 +128,10 @@ class Learner:
             total += centring(self._by_agent(self._sums["theta_total"]))
         push_weight = self.algorithm.push_weight(self.state)[:: self._learning.replicas]
         return Reading(theta, push_weight.copy(), total)
+
+    def public_reading(self) -> Reading:
+        """What the collector is told."""
+        return self.reading()
 
     def save(self) -> State:
         """With a first axis of agents."""

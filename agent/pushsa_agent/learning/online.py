@@ -27,26 +27,34 @@ class OnlineLearner(Learner):
 
     def tune(self, stretch: Stretch, round: int, tuning: State) -> None:
         super().tune(stretch, round, tuning)
-        own = {name: tuning[name][None].repeat(len(self._agents), 0) for name in _BY_REPLICA}
-        given = {name: np.concatenate(array) for name, array in own.items()}
+        copies = {name: [array] * len(self._agents) for name, array in tuning.items() if array.ndim}
+        given = {name: np.concatenate(arrays) for name, arrays in copies.items()}
         self._gain, self._reference = given["gain"], given["reference"]
         if round == stretch.first > 0:
             self._begin_stretch(given, int(tuning["last_samples"]))
 
     def _begin_stretch(self, given: State, last_samples: int) -> None:
-        """An agent's data pulls it from the rest. These pulls sum to zero, and are taken out."""
-        sums = self._sums
-        drift = sums["drift"] - _times(sums["jacobian"], given["shift"])
-        pull = _times(self._gain, drift / last_samples - given["mean_drift"])
-        self._sums = {name: np.zeros_like(array) for name, array in sums.items()}
-        self._sums["own_pull"] = np.where(given["is_steady"] > 0, pull, 0)
+        self._take_out_pull(given, last_samples)
         if self._is_linear:  # for other drifts the estimate may still be wild
             self.state = self.algorithm.restart(self.state, self._reference)
 
+    def _take_out_pull(self, given: State, last_samples: int) -> None:
+        """An agent's data pulls it from the rest. These pulls sum to zero, and are taken out."""
+        sums = self._sums
+        drift = sums["drift"] - times(sums["jacobian"], given["shift"])
+        pull = times(self._gain, drift / last_samples - given["mean_drift"])
+        self._sums = {name: np.zeros_like(array) for name, array in sums.items()}
+        self._sums["own_pull"] = np.where(given["is_steady"] > 0, pull, 0)
+
     def _tuned_drift(self, theta: Floats) -> Floats:
+        _, drift, jacobian = self._add_up(theta)
+        return self._shortened(theta, drift, jacobian) - self._sums["own_pull"]
+
+    def _add_up(self, theta: Floats) -> tuple[Floats, Floats, Floats]:
+        """Add the batch to the sums. Gives each sample's drift, their mean, and the mean J."""
         sums, (each, jacobian) = self._sums, self.drift.expand(theta)
         total, batch = einsum("pbk->pk", each), each.shape[1]
-        at_reference = total + _times(jacobian, theta - self._reference)
+        at_reference = total + times(jacobian, theta - self._reference)
         sums["jacobian"] += jacobian
         sums["drift"] += at_reference
         if not self._is_linear:
@@ -56,15 +64,15 @@ class OnlineLearner(Learner):
         squares *= squares
         sums["squares"] += einsum("pbk->pk", squares)
         sums["fourths"] += einsum("pbk,pbk->pk", squares, squares)
-        return self._shortened(theta, total / batch, jacobian / batch) - sums["own_pull"]
+        return each, total / batch, jacobian / batch
 
     def _shortened(self, theta: Floats, drift: Floats, jacobian: Floats) -> Floats:
         """The gain times the drift, halved until the step changes the drift by at most half."""
-        move = _times(self._gain, drift)
+        move = times(self._gain, drift)
         step = self._context.step / self.algorithm.push_weight(self.state)[:, None]
         allowed = abs(einsum("pk,pk->p", move, drift)) / 2
         if self._is_linear:
-            change = abs(einsum("pk,pk->p", move, _times(jacobian, step * move)))
+            change = abs(einsum("pk,pk->p", move, times(jacobian, step * move)))
             excess = np.maximum(change / np.maximum(allowed, np.finfo(float).tiny), 1)
             shortened: Floats = move / 2 ** np.ceil(np.log2(excess))[:, None]
             return shortened
@@ -90,8 +98,5 @@ class OnlineLearner(Learner):
         } | {"theta": einsum("n,nrk->rk", weights, self.reading().theta)}
 
 
-_BY_REPLICA = ("gain", "reference", "shift", "mean_drift", "is_steady")
-
-
-def _times(matrices: Floats, vectors: Floats) -> Floats:
+def times(matrices: Floats, vectors: Floats) -> Floats:
     return einsum("pkl,pl->pk", matrices, vectors)

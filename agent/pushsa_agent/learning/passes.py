@@ -35,6 +35,9 @@ class Rows(Protocol):
 
     def note_dominant(self, rows: list[int]) -> None: ...
 
+    def facts(self) -> dict[str, object]:
+        """For the site's own result."""
+
     def save(self) -> State: ...
 
     def restore(self, state: State, is_new_run: bool) -> None: ...
@@ -53,6 +56,9 @@ class FixedRows(NamedTuple):
     def note_dominant(self, rows: list[int]) -> None:
         pass
 
+    def facts(self) -> dict[str, object]:
+        return {"rows": self.terms.length, "gaps": self.gaps, "dominant_lines": []}
+
     def save(self) -> State:
         """In the form of a feed's, as a checkpoint stacks all agents' states."""
         return {"readings": np.array(0), "digest": np.zeros(32, np.uint8)}
@@ -66,16 +72,23 @@ def counts(rows: int, gaps: int, is_live: bool = False, is_open: bool = False) -
     return {name: np.array(value, float) for name, value in values.items()}
 
 
-def carry_out(order: State, rows: Rows, sums: State) -> Iterator[None]:
-    """Add to `sums`, pausing after each piece of work. An order with no θ asks only for counts."""
+def carry_out(order: State, rows: Rows, sums: State, least: int = 0) -> Iterator[None]:
+    """Add to `sums`, pausing after each piece of work. An order with no θ asks only for counts.
+
+    A block has at least `least` rows for each entry of θ, and always begins at a multiple of that.
+    """
     if "theta" not in order:
         yield from rows.refresh()
         add_to(sums, rows.counts())
         return
-    terms, dominant = rows.terms, []
+    # Every site sends the same arrays, whether or not it has rows.
+    terms, dominant = rows.terms.or_one_of_zeros(), []
     drift = terms.drift(range(1), 1)
     blocks = np.zeros((BLOCKS, len(order["theta"])))
-    cuts = [terms.length * block // BLOCKS for block in range(BLOCKS + 1)]
+    unit = max(1, least * len(order["theta"]))
+    cuts = [terms.length // unit * block // BLOCKS * unit for block in range(BLOCKS)] + [
+        terms.length
+    ]
     most = max(1, _CHUNK_VALUES // len(order["theta"]))
     for block, (first, end) in enumerate(pairwise(cuts)):
         for start in range(first, end, most):
@@ -88,7 +101,8 @@ def carry_out(order: State, rows: Rows, sums: State) -> Iterator[None]:
             blocks[block] += part["drift"]
             dominant += numbers[is_dominant][:_MAX_NAMED].tolist()
             yield
-    add_to(sums, {"blocks": blocks})
+    if "blocks" in order:
+        add_to(sums, {"blocks": blocks, "block_rows": np.diff(cuts) * float(rows.terms.length > 0)})
     rows.note_dominant(dominant[:_MAX_NAMED])
 
 

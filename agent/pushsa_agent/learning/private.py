@@ -1,7 +1,6 @@
 """What a site reads for itself, and how that completes the public tables."""
 
 import base64
-import hashlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pushsa_agent.arrays import Floats, Integers
+from pushsa_agent.digests import digest
 from pushsa_agent.errors import InputError, blaming
 from pushsa_agent.learning.families import FAMILIES
 from pushsa_agent.learning.logs import OwnLog
@@ -103,7 +103,7 @@ def target_ranges(family: str, targets: list[str]) -> tuple[Range, ...]:
 
 
 def rows_digest(doubles: bytes) -> str:
-    return hashlib.sha256(doubles).hexdigest()
+    return digest([doubles]).hex()
 
 
 def rows_text(doubles: bytes) -> str:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from pushsa_agent.arrays import Floats, Samples
 from pushsa_agent.learning.learner import Learning
 from pushsa_agent.learning.sources import SiteDraws
 from pushsa_agent.learning.stretch import Stretch
+from pushsa_agent.privacy.masks import Masks
 from pushsa_agent.protocol.exchange import Exchange, ReliableExchange, Waiting
 from pushsa_agent.protocol.faults import Faults
 from pushsa_agent.protocol.lossy_exchange import LossyExchange
@@ -38,6 +39,7 @@ class AgentJob:
     faults: Faults | None = None  # None on reliable links
     deadline_s: float = 0.0
     draws: SiteDraws | None = None  # None where the oracle gives the samples
+    masks: Masks | None = None  # of the one agent that a site runs
 
     def role(self, context: Context) -> "Agent":
         return Agent(context, self)
@@ -52,7 +54,7 @@ class AgentJob:
         saved: Snapshot,
     ) -> Exchange:
         """The agent's learner and links, as they were at a checkpoint."""
-        learner = self.learning.learner(range(agent, agent + 1))
+        learner = self.learning.learner(range(agent, agent + 1), self.masks)
         common = agent, learner, channel, clock, epoch, round
         exchange = (
             ReliableExchange(*common)
@@ -67,7 +69,7 @@ class AgentJob:
 
 class Agent(Reporter):
     def __init__(self, context: Context, job: AgentJob) -> None:
-        super().__init__(context)
+        super().__init__(context, job.masks)
         self._job = job
         self._exchange: Exchange | None = None
         self._schedule: dict[int, ScheduleBlock] = {}  # by first round
@@ -124,6 +126,8 @@ class Agent(Reporter):
     def _run_stretch(self, exchange: Exchange, stretch: Stretch) -> Waiting:
         learner, sum_at, prepared_to = exchange.learner, set(stretch.block_ends()), exchange.round
         batches: Iterator[Any] = iter(())
+        if stretch.first_sample == stretch.end_sample:  # it only mixes
+            batches, prepared_to = repeat(None), stretch.end
         while exchange.round < stretch.end:
             while (block := self._schedule.pop(exchange.round, None)) is None:
                 yield (COORDINATOR,)
@@ -145,7 +149,7 @@ class Agent(Reporter):
                 self.round, is_checkpoint = stop, block.checkpoint and stop == end
                 if stop in records or stop in sum_at or is_checkpoint:
                     self.report(
-                        learner.reading() if stop in records else None,
+                        learner.public_reading() if stop in records else None,
                         Snapshot(learner.save(), exchange.save()) if is_checkpoint else None,
                         learner.sums() if stop in sum_at else {},
                     )

@@ -1,6 +1,5 @@
 """Injected faults: the fate of each message on a lossy link, drawn from the seed."""
 
-import hashlib
 import struct
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -25,6 +24,8 @@ class Faults:
 
     def delays(self, source: int, target: int, round: int, *, receipt: bool) -> list[int]:
         """How many rounds late each copy of the arc's parcel, or of its receipt, arrives."""
+        import hashlib  # which reliable links never load
+
         for first, end, side in self.partitions:
             if first <= round < end and (source in side) != (target in side):
                 return []

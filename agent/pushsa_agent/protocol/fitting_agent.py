@@ -7,20 +7,21 @@ from typing import NamedTuple
 import numpy as np
 
 from pushsa_agent.arrays import Floats, State
-from pushsa_agent.errors import InputError
 from pushsa_agent.learning.learner import Reading
 from pushsa_agent.learning.passes import Rows, carry_out
+from pushsa_agent.privacy.masks import MIN_SAMPLES, Masks
 from pushsa_agent.protocol.exchange import Waiting
 from pushsa_agent.protocol.member import Context
-from pushsa_agent.protocol.messages import Outcome, Snapshot, Start
+from pushsa_agent.protocol.messages import Snapshot, Start
 from pushsa_agent.protocol.reporter import Reporter
 
 
 class FitJob(NamedTuple):
     rows_of: Callable[[int], Rows]  # an agent
+    masks: Masks | None = None
 
     def role(self, context: Context) -> "FittingAgent":
-        return FittingAgent(context, self.rows_of(context.identity.member))
+        return FittingAgent(context, self.rows_of(context.identity.member), self.masks)
 
 
 def common_reading(order: State, agents: int) -> Reading | None:
@@ -32,8 +33,8 @@ def common_reading(order: State, agents: int) -> Reading | None:
 
 
 class FittingAgent(Reporter):
-    def __init__(self, context: Context, rows: Rows) -> None:
-        super().__init__(context)
+    def __init__(self, context: Context, rows: Rows, masks: Masks | None) -> None:
+        super().__init__(context, masks)
         self._rows = rows
 
     def start(self, start: Start) -> Waiting:
@@ -42,11 +43,7 @@ class FittingAgent(Reporter):
         return self._run(start)
 
     def work(self) -> float:
-        try:
-            self.waiting_for = next(self.life, (0,))
-        except InputError as error:
-            # It may quote the data, so it stays here. The others wait, as for any absent agent.
-            self.outcome = Outcome("refused", str(error))
+        self.waiting_for = next(self.life, (0,))
         return math.inf if self.waiting_for else 0.0
 
     def theta(self) -> Floats | None:
@@ -57,7 +54,7 @@ class FittingAgent(Reporter):
         self._rows.restore(saved, is_new_run=start.epoch == 1)
         while True:
             tuning, sums = (yield from self.next_tuning()), State()
-            for _ in carry_out(tuning.state, self._rows, sums):
+            for _ in carry_out(tuning.state, self._rows, sums, MIN_SAMPLES if self._masks else 0):
                 self.note_progress()
                 yield ()
             self.round, saved = tuning.stretch.end, self._rows.save()

@@ -34,6 +34,7 @@ class Context(NamedTuple):
     network: Messenger
     clock: Clock
     has_oracle: bool = True
+    is_masked: bool = False
 
     def label(self, member: int) -> str:
         return label(member, self.agent_names)
@@ -50,7 +51,7 @@ class Member(ABC):
         self.verdict: Outcome | None = None  # this process's own reason to end the run
         self._clock = context.clock
         self._received = 0
-        self._joined = False
+        self._joined = self._has_worked = False
         self._heard_at = self._complained_at = self._clock()
         self._beat_at = self._clock()
         self._leave_at = math.inf
@@ -80,7 +81,7 @@ class Member(ABC):
             try:
                 self._received += self.handle(sender, message)
             except Exception as error:
-                self._fail(error)
+                self.fail(error)
 
     def advance(self) -> float:
         delay = math.inf
@@ -88,7 +89,7 @@ class Member(ABC):
             try:
                 delay = self.work()
             except Exception as error:
-                self._fail(error)
+                self.fail(error)
         now = self._clock()
         if now >= self._beat_at and self.outcome is None:
             self.beat()
@@ -101,14 +102,15 @@ class Member(ABC):
 
     def beat(self) -> None:
         self._beat_at = self._clock() + self.context.timing.heartbeat_s
+        self._received, self._has_worked = self._received + self._has_worked, False
         progress = self.epoch, self.ready, self.round, self._received, self.waiting_for
         leaving = self.outcome is not None
         heartbeat = Heartbeat(self.context.identity, *progress, self.verdict, leaving)
         self.context.network.send([COORDINATOR], heartbeat)
 
     def note_progress(self) -> None:
-        """Of work within a round, which must not look like a stall."""
-        self._received += 1
+        """Of work within a round, which must not look like a stall. Nobody learns how much."""
+        self._has_worked = True
 
     def beat_soon(self) -> None:
         self._beat_at = -math.inf
@@ -124,7 +126,7 @@ class Member(ABC):
             self._complained_at = now
             log.warning("Waiting for the coordinator, silent for %.0f s.", silence)
 
-    def _fail(self, error: Exception) -> None:
+    def fail(self, error: Exception) -> None:
         me = self.context.label(self.context.identity.member)
         if isinstance(error, DivergenceError):
             self.verdict = Outcome("diverged", error.describe(self.context.label(error.agent)))

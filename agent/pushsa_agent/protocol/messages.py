@@ -122,6 +122,7 @@ class Start(NamedTuple):
     schedule_port: int
     oracle: str
     collector: str
+    nonces: tuple[str, ...] = ()  # under masks, each agent's incarnation
 
 
 class Grant(NamedTuple):

@@ -2,7 +2,6 @@
 
 import bz2
 import gzip
-import hashlib
 import lzma
 import zipfile
 import zlib
@@ -100,6 +99,9 @@ def read_text(path: Path) -> str:
 
 
 def file_digest(path: Path) -> str:
+    """SHA-256, for the planner."""
+    import hashlib
+
     with reading(path), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

@@ -1,11 +1,11 @@
 """A deployed agent: the public program, completed with what its site alone has."""
 
+import logging
 from collections.abc import Callable
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 
 from pushsa_agent.errors import InputError, blaming
-from pushsa_agent.learning.passes import Rows
 from pushsa_agent.learning.stream import MISSING_CODE, Reward, StreamTerms
 from pushsa_agent.program import Program
 from pushsa_agent.protocol.agent import AgentJob
@@ -13,11 +13,15 @@ from pushsa_agent.protocol.fitting_agent import FitJob
 from pushsa_agent.protocol.member import Context
 from pushsa_agent.protocol.messages import Outcome
 from pushsa_agent.protocol.reporter import Reporter
+from pushsa_agent.site.consent import masks_for, refusal, require_maskable
+from pushsa_agent.site.keys import fingerprint
 from pushsa_agent.site.node import Node
 from pushsa_agent.site.own_data import with_own_data
 from pushsa_agent.site.program_file import Briefing, read_briefing
 from pushsa_agent.site.result import Result, SiteResult
 from pushsa_agent.users_code import Code, name_of
+
+log = logging.getLogger("pushsa")
 
 Planner = Callable[[Node], Briefing]
 
@@ -29,16 +33,29 @@ def serve_agent(
     *,
     follow: bool = False,
     out: Path | None = None,
+    unmasked: bool = False,
 ) -> tuple[Outcome, Result]:
     """`replan` stands in for a stored program that no longer fits the public folder."""
-    cluster, program = _briefing(node, replan)
+    with blaming(node.file):
+        if must_mask := bool(reward or node.process.data) and not unmasked:
+            require_maskable(node)
+    cluster, program = _briefing(node, replan, may_run_code=not must_mask)
     name, program = cluster.agent_names[node.config.member], program.only(node.config.member)
     with blaming(node.file):
         program, node, rows = with_own_data(_with_reward(program, reward), node, name, follow, out)
-        job: AgentJob | FitJob = program.job() if not program.fit else program.fit_job()
-        if program.fit and rows:
-            job = FitJob(lambda _: rows)
-    result = SiteResult(out, program, partial(_facts, rows))
+        if must_mask and not program.is_masked:
+            raise refusal("it was not deployed with masks")
+        masks = masks_for(node, cluster, program) if program.is_masked else None
+        job: AgentJob | FitJob
+        if program.fit:
+            job = FitJob((lambda _: rows) if rows else program.fit_job().rows_of, masks)
+        else:
+            job = replace(program.job(), masks=masks)
+    keys_seen = fingerprint(cluster.agent_names, node.manifest.keys)
+    if masks:
+        log.info("Masks are on. All sites should see the fingerprint %s.", keys_seen)
+    privacy = {"masked": bool(masks), "fingerprint": keys_seen}
+    result = SiteResult(out, program, lambda: privacy | (rows.facts() if rows else {}))
 
     def new_role(context: Context) -> Reporter:
         result.agent = job.role(context)
@@ -48,19 +65,11 @@ def serve_agent(
     return outcome, result.write(outcome.stored_status)
 
 
-def _facts(rows: Rows | None) -> Result:
-    if rows is None:
-        return {}
-    counts = rows.counts()
-    dominant = getattr(rows, "dominant", [])
-    return {"rows": int(counts["rows"]), "gaps": int(counts["gaps"]), "dominant_lines": dominant}
-
-
-def _briefing(node: Node, replan: Planner | None) -> Briefing:
+def _briefing(node: Node, replan: Planner | None, *, may_run_code: bool) -> Briefing:
     changed = node.manifest.changed_file(node.public)
     if node.manifest.files and not changed:
         with blaming(node.public):
-            return read_briefing(node.public)
+            return read_briefing(node.public, may_run_code)
     if replan:
         return replan(node)
     cause = f"{changed} is missing or changed" if changed else "another version of pushsa wrote it"

@@ -1,6 +1,5 @@
 """A site's live readings. Every fit is of all that have come, so each counts exactly once."""
 
-import hmac
 import logging
 from collections.abc import Callable, Iterator
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from pushsa_agent import limits
 from pushsa_agent.arrays import State
+from pushsa_agent.digests import digest
 from pushsa_agent.errors import InputError, listing
 from pushsa_agent.learning.passes import counts
 from pushsa_agent.learning.private import OwnTable
@@ -29,8 +29,16 @@ class Feed:
         table: OwnTable,
         most: int | None,
         key: bytes,
+        unit: int,
+        can_end: bool,
     ) -> None:
-        """It ends after `most` complete readings. `key` hides its digest from other processes."""
+        """It ends after `most` complete readings. `key` hides its digest from other processes.
+
+        Readings join the fit `unit` or more at a time, so that no difference of sums shows one.
+        """
+        self._unit, self._reserve = unit, unit * (can_end and unit > 1)  # for a whole last lot
+        self._used = 0  # of the lines
+        self._complete = np.empty(0, int)  # the rows that have no gap
         self.dominant: list[int] = []  # the lines of readings that dominate the fit
         self._origin, self._open_lines, self._table, self._key = origin, open_lines, table, key
         self._most, self._is_open = most, True
@@ -58,6 +66,7 @@ class Feed:
             yield
         if self._unread:
             self._take_unread()
+        self._use(max(self._used, counted))
         if not self._is_open and ends_in_totals(self._values):
             raise RowError(self._lines[-1], f": {TOTALS}", self._origin)
         if counted and not np.array_equal(self._state(counted)["digest"], self._counted["digest"]):
@@ -82,13 +91,32 @@ class Feed:
         cure = "Give the run a `stop`, or fit a window of them."
         limits.require_at_most("readings", len(values), limits.TRANSITIONS, cure)
         self._lines, self._values, self._unread = lines, values, []
-        self.terms, self._saved = self._table.terms(values), self._state(len(values))
+        self._complete = complete[: self._most]
+
+    def _use(self, used: int) -> None:
+        """Take as many more lines into the fit as may be."""
+        complete = self._complete
+        count, end = len(complete), len(self._values)
+        if self._unit > 1:
+            if self._is_open:
+                count = min(count - self._reserve, (self._most or limits.TRANSITIONS) - self._unit)
+                count -= count % self._unit
+            is_enough = count - complete.searchsorted(used) >= self._unit
+            end = (complete[count - 1] + 1 if self._is_open else end) if is_enough else used
+        if end != self._used:
+            self._used, self._saved = end, self._state(end)
+            self.terms = self._table.terms(self._values[:end])
 
     def counts(self) -> State:
-        return counts(self.terms.length, len(self._values) - self.terms.length, True, self._is_open)
+        return counts(self.terms.length, self._used - self.terms.length, True, self._is_open)
+
+    def facts(self) -> dict[str, object]:
+        complete = len(self._complete)
+        counts = {"rows": self.terms.length, "gaps": len(self._values) - complete}
+        return {**counts, "waiting": complete - self.terms.length, "dominant_lines": self.dominant}
 
     def note_dominant(self, rows: list[int]) -> None:
-        lines = self._lines[self._table.is_complete(self._values)][rows].tolist() if rows else []
+        lines = self._lines[self._complete[rows]].tolist()
         if new := [line for line in lines if line not in self.dominant]:
             log.warning("%s: the reading in line %s dominates the fit.", self._origin, listing(new))
         self.dominant = lines
@@ -97,5 +125,5 @@ class Feed:
         return self._saved
 
     def _state(self, readings: int) -> State:
-        digest = hmac.digest(self._key, self._values[:readings].tobytes(), "sha256")
-        return {"readings": np.array(readings), "digest": np.frombuffer(digest, np.uint8)}
+        keyed = digest([self._values[:readings].tobytes()], self._key)
+        return {"readings": np.array(readings), "digest": np.frombuffer(keyed, np.uint8)}

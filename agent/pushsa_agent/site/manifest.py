@@ -4,9 +4,10 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pushsa_agent.digests import digest
 from pushsa_agent.errors import InputError
 from pushsa_agent.protocol.wire import PROTOCOL_VERSION
-from pushsa_agent.readers.files import file_digest
+from pushsa_agent.readers.files import reading
 
 PUBLIC = "public"
 CODE = "inputs/code"  # within it
@@ -17,20 +18,20 @@ class Manifest(NamedTuple):
     name: str  # of the experiment
     keys: dict[int, str]  # every member's public one
     # The rest is empty in a folder that another version of the protocol wrote.
-    files: dict[str, str]  # the SHA-256 of each, as deployed
+    files: dict[str, str]  # a digest of each, as deployed
     planned: dict[str, Any]  # for the services
 
     def changed_file(self, folder: Path) -> str:
         """The first that is no longer as it was deployed, if there is one."""
-        for name, digest in self.files.items():
-            if not (folder / name).is_file() or file_digest(folder / name) != digest:
+        for name, deployed in self.files.items():
+            if not (folder / name).is_file() or _digest(folder / name) != deployed:
                 return name
         return ""
 
 
 def write_manifest(folder: Path, name: str, keys: dict[int, str], planned: dict[str, Any]) -> None:
     paths = sorted(path for path in folder.rglob("*") if path.is_file())
-    files = {path.relative_to(folder).as_posix(): file_digest(path) for path in paths}
+    files = {path.relative_to(folder).as_posix(): _digest(path) for path in paths}
     values = {"version": PROTOCOL_VERSION, **Manifest(name, keys, files, planned)._asdict()}
     (folder / _MANIFEST).write_text(json.dumps(values, indent=2))
 
@@ -48,3 +49,8 @@ def read_manifest(folder: Path) -> Manifest:
             f"`{PUBLIC}` folder from `pushsa deploy`, beside its process's file.",
             folder,
         ) from None
+
+
+def _digest(path: Path) -> str:
+    with reading(path), path.open("rb") as file:
+        return digest(iter(lambda: file.read(2**16), b"")).hex()

@@ -10,6 +10,7 @@ from pushsa_agent.errors import ClusterError, DivergedError, InputError, blaming
 from pushsa_agent.protocol.member import Context
 from pushsa_agent.protocol.messages import Outcome
 from pushsa_agent.protocol.ports import LinkError, Role
+from pushsa_agent.site.keys import read_key
 from pushsa_agent.site.manifest import PUBLIC, Manifest, read_manifest
 from pushsa_agent.site.process_file import ProcessFile, read_process_file
 from pushsa_agent.transport.process import serve
@@ -30,13 +31,19 @@ class Node:
 
     @classmethod
     def read(
-        cls, file: FilePath, role: str, data: FilePath | None = None, **addresses: str | None
+        cls,
+        file: FilePath,
+        role: str,
+        data: FilePath | None = None,
+        key: FilePath | None = None,
+        **addresses: str | None,
     ) -> Self:
         """What is given here takes the place of the file's own keys."""
         file, data = Path(file), os.fspath(data) if data else None
         if data and data != STANDARD_INPUT:
             data = str(Path(data).expanduser().absolute())
-        process = read_process_file(file, role, data=data, **addresses)
+        secret = read_key(Path(key).expanduser(), ".key") if key else None
+        process = read_process_file(file, role, data=data, secret_key=secret, **addresses)
         manifest = read_manifest(file.parent / PUBLIC)
         with blaming(file):
             return cls(file, process, manifest, process.config(manifest.keys))

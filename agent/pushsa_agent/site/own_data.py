@@ -1,16 +1,16 @@
 """Completing the public program with what the site alone has: rows, rewards or a feed."""
 
-import hmac
 import logging
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from pushsa_agent.digests import hmac_sha256
 from pushsa_agent.errors import InputError
 from pushsa_agent.learning.passes import FixedRows, Rows
 from pushsa_agent.learning.private import OwnRows, OwnTable
 from pushsa_agent.learning.tables import RankOneTerms, Tables
+from pushsa_agent.privacy.masks import MIN_SAMPLES
 from pushsa_agent.program import Program
 from pushsa_agent.site.node import STANDARD_INPUT, Node
 
@@ -54,13 +54,8 @@ def _with_table(program: Program, node: Node, table: OwnTable) -> Site:
     say = log.info if terms.length else log.warning
     say("Using %s rows; %s more lack a value.", f"{terms.length:,}", f"{gaps:,}")
     if not process.rows_digest:
-        node = _with_digest(
-            node,
-            terms.features.tobytes()
-            + terms.offsets.tobytes()
-            + terms.carry.tobytes()
-            + terms.discount.tobytes(),
-        )
+        arrays = terms.features, terms.offsets, terms.carry, terms.discount
+        node = _with_digest(node, b"".join(array.tobytes() for array in arrays))
     assert isinstance(program.terms, RankOneTerms)
     own = terms.or_one_of_zeros()._replace(bounds=program.terms.bounds)
     if program.draws:
@@ -87,18 +82,16 @@ def _feed(program: Program, node: Node, out: Path | None) -> Rows:
             "a live log needs its columns in `features`, `next_features` and `rewards`."
         )
     encoding, key = table.columns.dialect.encoding, node.config.keys.secret.encode()
+    limits = (
+        program.fit.most_readings,
+        key,
+        MIN_SAMPLES * len(program.names) if program.is_masked else 1,
+    )
     if node.process.data == STANDARD_INPUT:
         spool = out / "input" if out else node.file.with_suffix(".input")
-        return Feed(
-            "standard input",
-            StandardInput(spool, encoding).lines,
-            table,
-            program.fit.most_readings,
-            key,
-        )
+        return Feed("standard input", StandardInput(spool, encoding).lines, table, *limits, True)
     file = _data_file(node)
-    lines = partial(followed, file, encoding)
-    return Feed(str(file), lambda _: lines(), table, program.fit.most_readings, key)
+    return Feed(str(file), lambda _: followed(file, encoding), table, *limits, False)
 
 
 def _data_file(node: Node) -> Path:
@@ -112,6 +105,6 @@ def _data_file(node: Node) -> Path:
 def _with_digest(node: Node, values: bytes) -> Node:
     """It shows a change of the values. It is keyed, so that no other process can test a guess."""
     keys = node.config.keys
-    mac = hmac.digest(keys.secret.encode(), b"pushsa private data" + values, "sha256")
+    mac = hmac_sha256(keys.secret.encode(), b"pushsa private data" + values)
     digest = f"{keys.public[node.config.member]} {mac.hex()}"
     return replace(node, config=replace(node.config, data_digest=digest))

@@ -25,7 +25,7 @@ _NUMBERS = ("agent", "schedule_port")
 class ProcessFile:
     role: str
     agent: int | None = None
-    secret_key: str = field(repr=False)
+    secret_key: str = field(default="", repr=False)  # empty where the site made its own
     coordinator: str
     listen: str = ""
     advertise: str = ""
@@ -53,6 +53,8 @@ class ProcessFile:
         return self.agent
 
     def config(self, public_keys: dict[int, str]) -> ProcessConfig:
+        if not self.secret_key:
+            raise InputError("this site made its own key. Name that file in --key.")
         try:
             public_key = zmq.curve_public(self.secret_key.encode()).decode()
         except (ValueError, zmq.ZMQError):
@@ -60,7 +62,8 @@ class ProcessFile:
         if public_keys.get(self.member) != public_key:
             raise InputError(
                 "its key is not the one that the public folder lists for this process. Take both "
-                "from one `pushsa deploy`, and leave `role` and `agent` as they were written."
+                "from one `pushsa deploy`, leave `role` and `agent` as they were written, and give "
+                "--key only the key whose public half was deployed."
             )
         keys = Keys(public_keys, self.secret_key)
         return ProcessConfig(
@@ -82,14 +85,15 @@ def read_process_file(path: Path, role: str, **overrides: str | None) -> Process
         if not path.is_file():
             raise InputError(f"there is no such file. `pushsa deploy` writes the {role}'s.")
         values = read_toml(path)
-        if "secret_key" not in values:
+        if "role" not in values:
             raise InputError(f"this is not a process's file. `pushsa deploy` writes the {role}'s.")
+        has_secret = "secret_key" in values
         values |= {key: value for key, value in overrides.items() if value is not None}
         _require_known_keys(values)
         if values["role"] != role:
             raise InputError(f"this file is for `pushsa {values['role']}`.")
         process = ProcessFile(**values)
-    if path.stat().st_mode & stat.S_IROTH:
+    if has_secret and path.stat().st_mode & stat.S_IROTH:
         log.warning("Every user here can read the secret key in %s. Use chmod 600.", path)
     return process
 

@@ -11,6 +11,7 @@ import numpy as np
 from pushsa_agent.arrays import State
 from pushsa_agent.errors import InputError
 from pushsa_agent.program import Program
+from pushsa_agent.site.consent import refusal
 from pushsa_agent.site.manifest import CODE
 from pushsa_agent.transport.sockets import ClusterConfig
 from pushsa_agent.users_code import Code, resolve
@@ -49,7 +50,7 @@ def write_briefing(briefing: Briefing, folder: Path) -> None:
     np.savez(folder / _ARRAYS, allow_pickle=False, **numbered)
 
 
-def read_briefing(folder: Path) -> Briefing:
+def read_briefing(folder: Path, may_run_code: bool) -> Briefing:
     """The manifest has vouched for the files."""
     with np.load(folder / _ARRAYS) as stored:
         arrays = dict(stored)
@@ -59,6 +60,8 @@ def read_briefing(folder: Path) -> Briefing:
             case {"array": str(name)}:
                 return arrays[name]
             case {"code": str(reference), "key": str(key)}:
+                if not (may_run_code or reference.startswith("pushsa.examples.")):
+                    raise refusal("it ships code, which could send anything")
                 return Code(key, reference, resolve(reference, (folder / CODE).resolve(), key))
             case {"class": str(name), "fields": dict(fields)}:
                 return _record_class(name)(**fields)

@@ -29,6 +29,8 @@ class SiteResult:
             "solver's error" if program.is_regression and not program.fit else "statistical"
         )
         self._written: Answer | None = None
+        self._written_facts = facts()
+        self._has_old_answer = bool(folder and (folder / _RESULT).exists())
         if folder:
             try:
                 folder.mkdir(parents=True, exist_ok=True)
@@ -40,12 +42,15 @@ class SiteResult:
                 ) from None
 
     def update(self) -> None:
-        if self._folder and self.agent and self.agent.answer is not self._written:
+        if not (self._folder and self.agent):
+            return
+        if self.agent.answer is not self._written or self._facts() != self._written_facts:
             self.write("running")
 
     def write(self, status: str) -> Result:
         assert self.agent
         self._written = answer = self.agent.answer
+        self._written_facts = self._facts()
         result = {
             "status": status,
             "names": self._names,
@@ -58,10 +63,10 @@ class SiteResult:
             "settled": answer and answer.is_settled,
             "no_interval": answer.no_interval if answer else "there is no estimate yet",
             "notes": list(answer.notes) if answer else [],
-            **self._facts(),
+            **self._written_facts,
         }
         # One that was stopped before it heard anything leaves the last answer in place.
-        if self._folder and (answer or not (self._folder / _RESULT).exists()):
+        if self._folder and (answer or not self._has_old_answer):
             try:
                 (self._folder / _DRAFT).write_text(json.dumps(result, indent=2))
                 (self._folder / _DRAFT).replace(self._folder / _RESULT)

@@ -9,7 +9,7 @@ that number again, so that it cannot be reflected, and the random token of the r
 so that it cannot be replayed to a later run.
 """
 
-import secrets
+import os
 import socket
 import struct
 from collections.abc import Callable, Iterator
@@ -52,7 +52,7 @@ class Datagrams:
         self._keys = keys
         self._secret = PrivateKey(z85.decode(keys.secret))
         self._decode = decode
-        self._token = secrets.token_bytes(_TOKEN_BYTES)
+        self._token = os.urandom(_TOKEN_BYTES)
         self._neighbours: dict[int, _Neighbour] = {}
 
     def connect(self, agent: int, address: tuple[str, int]) -> None:

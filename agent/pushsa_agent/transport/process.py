@@ -2,7 +2,6 @@
 
 import logging
 import os
-import secrets
 import signal
 import socket
 import threading
@@ -44,7 +43,7 @@ def serve(
     is_orphaned: Callable[[], bool] = lambda: False,
 ) -> Outcome:
     """Run a role to its end. Raises LinkError if it cannot listen or reach the coordinator."""
-    incarnation = secrets.token_hex(8)
+    incarnation = os.urandom(16).hex()  # and the nonce of its masks
     own_host = _find_route(config, cluster.timing.join_timeout_s)
     with (
         closing(
@@ -61,7 +60,13 @@ def serve(
         clock = AwakeClock().read
         role = new_role(
             Context(
-                identity, cluster.agent_names, cluster.timing, transport, clock, cluster.has_oracle
+                identity,
+                cluster.agent_names,
+                cluster.timing,
+                transport,
+                clock,
+                cluster.has_oracle,
+                cluster.is_masked,
             )
         )
         log.info("Process %d is at %s.", os.getpid(), transport.address)

@@ -2,7 +2,7 @@
 
 import logging
 import math
-import secrets
+import os
 import socket as sockets
 import struct
 from collections.abc import Callable, Iterable, Iterator
@@ -53,6 +53,7 @@ class ClusterConfig:
     max_neighbours: int
     lossy: bool
     has_oracle: bool = True
+    is_masked: bool = False
 
     @property
     def members(self) -> list[int]:
@@ -149,7 +150,7 @@ class Transport:
     def _watch(self, socket: Socket, events: int, on_event: Callable[[int, int], None]) -> Socket:
         """Have `on_event` called with each of these events, and its value."""
         # The default name comes from a descriptor, which may be reused while still bound.
-        monitor = socket.get_monitor_socket(events, f"inproc://{secrets.token_hex(8)}")
+        monitor = socket.get_monitor_socket(events, f"inproc://{os.urandom(16).hex()}")
         self._monitors[monitor] = on_event
         self._poller.register(monitor, zmq.POLLIN)
         return monitor
@@ -192,7 +193,7 @@ class Transport:
     def connect(self, member: int, address: str) -> None:
         endpoint = self._endpoint(member, address)
         socket = self._secure.client(zmq.PUSH, member)
-        self._outgoing[member] = socket, (token := secrets.token_bytes(TOKEN_BYTES))
+        self._outgoing[member] = socket, (token := os.urandom(TOKEN_BYTES))
         socket.rcvhwm = 1  # nothing should come back
         self._connect_push(member, socket, endpoint)
         for _ in range(GREETINGS):

@@ -7,6 +7,7 @@ import numpy as np
 
 from pushsa_agent.arrays import State, add_to
 from pushsa_agent.errors import InputError
+from pushsa_agent.privacy import fixed_point
 from pushsa_agent.protocol.member import Context, Member
 from pushsa_agent.protocol.members import COLLECTOR, COORDINATOR, ORACLE
 from pushsa_agent.protocol.messages import (
@@ -114,8 +115,9 @@ class Collector(Member):
     def _take(self, reports: list[Report]) -> None:
         tuner, round, sums = self._tuner, reports[0].round, State()
         is_end, positions = round == tuner.stretch.end, self._positions.pop(round, {})
-        for report in reports:
-            add_to(sums, report.sums)
+        parts = [report.sums for report in reports]
+        for part in [fixed_point.total(parts)] if self.context.is_masked else parts:
+            add_to(sums, part)
         if sums:
             tuner.add(round, sums)
         readings = [report.reading for report in reports if report.reading]

@@ -154,9 +154,11 @@ class Coordinator:
         port = addresses.split(self._context.identity.address)[1]
         oracle = roster[ORACLE].identity.address if self._context.has_oracle else ""
         services = port, oracle, roster[COLLECTOR].identity.address
+        agents = range(len(self._context.agent_names) * self._context.is_masked)
+        nonces = tuple(roster[agent].identity.incarnation for agent in agents)
         attempt.unready = set(attempt.restored)
         for member, part in attempt.restored.items():
-            self._send(member, Start(part.epoch, part.round, part.snapshot, *services))
+            self._send(member, Start(part.epoch, part.round, part.snapshot, *services, nonces))
         attempt.restored, attempt.request_id = {}, ""
         if self._job.schedule:
             self._job.schedule.restore(restored.round, own.state)

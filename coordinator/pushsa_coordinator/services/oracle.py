@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from pushsa_agent.protocol.member import Context, Member
 from pushsa_agent.protocol.members import COLLECTOR, COORDINATOR
 from pushsa_agent.protocol.messages import Grant, Message, Position, Probe, SampleBlock, Start
@@ -59,7 +61,8 @@ class Oracle(Member):
 
         network, source = self.context.network, self._job.source
         self._sample = max(self._sample, grant.first_sample)
-        samples = source.take(min(grant.end_sample - self._sample, self._job.max_block_samples))
+        wanted = min(grant.end_sample - self._sample, self._job.max_block_samples)
+        samples = source.take(wanted) if wanted else np.empty(0)
         for topic in self._topics if len(samples) else ():
             part = samples if topic == EVERYONE else samples[:, :, topic]
             network.publish(topic, SampleBlock(self.epoch, self._sample, part))

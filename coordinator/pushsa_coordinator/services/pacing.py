@@ -82,7 +82,11 @@ class Pacer:
         assert job.schedule
         first = self.published
         must_save = min(last, self._checkpoint_round + job.checkpoint_rounds)
-        fitting = max(1, job.max_block_samples // stretch.batch_at(first)[0])
+        fitting = (
+            max(1, job.max_block_samples // size)
+            if (size := stretch.batch_at(first)[0])
+            else MAX_BLOCK_ROUNDS
+        )
         end = min(first + min(self._block_rounds, job.max_block_rounds, fitting), must_save)
         checkpoint = end == must_save or now - self._checkpoint_at >= job.checkpoint_s
         if checkpoint:

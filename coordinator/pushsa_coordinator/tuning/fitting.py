@@ -7,7 +7,6 @@ import numpy as np
 
 from pushsa_agent.arrays import Floats, State
 from pushsa_agent.errors import InputError
-from pushsa_agent.learning.passes import BLOCKS
 from pushsa_agent.learning.steps import Steps
 from pushsa_agent.learning.stretch import Stretch
 from pushsa_agent.protocol.messages import Answer
@@ -17,6 +16,7 @@ from pushsa_coordinator.tuning.tuner import Tuner
 
 _FIRST_RECORDS = 50  # rounds; later, a fit is recorded if the rows have grown by this much
 _RECORD_GROWTH = 1.05
+_FEWEST_BLOCKS = 4.5
 _COUNT: State = {}  # the order to take new readings, and to count the rows
 
 
@@ -77,12 +77,12 @@ class FitTuner(Tuner):
     def _fit_until_done(self) -> Generator[State, State, None]:
         fitting, fitted = self._fitting, None
         while True:
-            counts = {name: int(value) for name, value in (yield _COUNT).items()}
+            counts = {name: round(float(value)) for name, value in (yield _COUNT).items()}
             if counts == fitted:
                 continue
             fitted, self._samples = counts, round(counts["rows"] / fitting.agents)
             try:
-                self.answer = self._answer((yield from self._fit(counts["rows"])), counts)
+                self.answer = self._answer((yield from self._passes(counts)), counts)
             except InputError as error:
                 if not counts["open"]:
                     raise
@@ -90,6 +90,18 @@ class FitTuner(Tuner):
                 self.answer = Answer(self._samples, None, None, None, reason, False)
             if not counts["open"] or self._is_narrow(self.answer):
                 return
+
+    def _passes(self, counts: dict[str, int]) -> Generator[State, State, Found]:
+        """Sums over blocks of rows are asked for only where an interval needs them."""
+        more = {"blocks": np.ones(())} if self._fitting.is_log or counts["live"] else {}
+        order = next(passes := self._fit(counts["rows"]))
+        while True:
+            sums = yield order | (more if "inverse" in order else {})
+            try:
+                order = passes.send(sums)
+            except StopIteration as end:
+                found: Found = end.value
+                return found
 
     def _fit(self, rows: int) -> Generator[State, State, Found]:
         names, is_log = self._fitting.names, self._fitting.is_log
@@ -113,12 +125,15 @@ class FitTuner(Tuner):
             errors = np.sqrt(np.maximum(((inverse @ sums["meat"]) * inverse).sum(axis=1), 0))
         widths = 0 * theta  # a table's fit is what was asked for, and has no error
         if fitting.is_log or counts["live"]:
-            moves = sums["blocks"] @ inverse.T
-            widths = intervals.half_widths(moves, np.full(BLOCKS, 1 / BLOCKS), theta)
+            used = sums["block_rows"] > 0.5
+            moves, sizes = sums["blocks"][used] @ inverse.T, sums["block_rows"][used]
+            widths = intervals.half_widths(moves, sizes / sizes.sum(), theta)
             widths[list(unseen)] = np.inf
             effective = intervals.effective_samples(sums["squares"], sums["fourths"])
             effective /= intervals.copies(moves, sums["squares"], copies)
             reason = reason or intervals.distrust(effective, moves, self._samples, fitting.names)
+            if not reason and sizes.sum() ** 2 < _FEWEST_BLOCKS * (sizes @ sizes):
+                reason = "there are too few rows to show their own spread"
             if sums["pinned"]:
                 reason = "the fit must pass through a reading that lies far from all others"
         interval = None if reason else intervals.around(theta, widths)

@@ -212,8 +212,8 @@ class OnlineTuner(Tuner):
             return "some columns have been collinear, or zero, in every sample so far"
         if not is_settled:
             return _UNSETTLED
-        if tuning.no_interval and samples < tuning.interval_samples:
-            return tuning.no_interval
+        if lack := self._lack():
+            return lack
         squares, stretch = last["squares"][replica], self.stretch
         counts = intervals.effective_samples(squares, last["fourths"][replica])
         if tuning.shared_samples:
@@ -222,6 +222,10 @@ class OnlineTuner(Tuner):
             )
             counts /= intervals.copies(moves, apart, tuning.agents)
         return intervals.distrust(counts, moves, samples, tuning.names)
+
+    def _lack(self) -> str:
+        """What is known to rule out an interval, whatever the samples show."""
+        return self._tuning.no_interval * (self.stretch.end_sample < self._tuning.interval_samples)
 
     def _notes(self, inverse: Inverse, jacobian: Floats) -> tuple[str, ...]:
         names, notes = self._tuning.names, []
