@@ -54,7 +54,10 @@ def main(data=None):
     features = ["T", "RH", "AH", "PT08.S2(NMHC)"]
     sites = pushsa.regression(None, features, "CO(GT)", sites=[*"abcde"], missing=[-200])
     sites.pop("files")
-    row("air quality, masked fit of 5 sites with no inbound port", *seconds({"problem": sites}, tables))
+    row(
+        "air quality, masked fit of 5 sites with no inbound port",
+        *seconds({"problem": sites}, tables),
+    )
     wind = pushsa.regression(str(data.resolve() / "wind.data"), ["Yr", "Mo"], STATIONS)
     experiment = {"problem": wind, "network": {"kind": "ring"}, "stop": {"samples": 10**6}}
     row("wind, a million samples, one-way ring of 12", *seconds(experiment))
