@@ -5,11 +5,14 @@ import logging
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from pushsa_agent.errors import PushsaError
+
+if TYPE_CHECKING:
+    from pushsa_agent.site.agent import Planner
 
 INTERRUPTED = 130
 
@@ -80,34 +83,39 @@ def log_to(handler: logging.Handler) -> None:
     logger.handlers, logger.propagate = [handler], False
 
 
+def agent_command(replan: "Planner | None") -> Callable[..., None]:
+    """The light package cannot plan, and the full one can."""
+
+    def agent(
+        file: ProcessArgument,
+        data: DataOption = None,
+        follow: FollowOption = False,
+        out: OutOption = None,
+        key: KeyOption = None,
+        unmasked: UnmaskedOption = False,
+        address: CoordinatorOption = None,
+        listen: ListenOption = None,
+        advertise: AdvertiseOption = None,
+    ) -> None:
+        """Run one agent of a deployment.
+
+        Exit codes: 0 finished, 2 bad input, 3 diverged, 4 the cluster failed, 130 interrupted.
+        """
+        from pushsa_agent.site.agent import serve_agent
+        from pushsa_agent.site.node import Node
+        from pushsa_agent.site.result import print_and_exit
+
+        addresses = {"coordinator": address, "listen": listen, "advertise": advertise}
+        node = Node.read(file, "agent", data, key, **addresses)
+        print_and_exit(*serve_agent(node, None, replan, follow=follow, out=out, unmasked=unmasked))
+
+    return agent
+
+
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown")
-
-
-@app.command(no_args_is_help=True, epilog="Example: pushsa-agent agent-0.toml --data mine.csv")
-@with_exit_codes
-def agent(
-    file: ProcessArgument,
-    data: DataOption = None,
-    follow: FollowOption = False,
-    out: OutOption = None,
-    key: KeyOption = None,
-    unmasked: UnmaskedOption = False,
-    address: CoordinatorOption = None,
-    listen: ListenOption = None,
-    advertise: AdvertiseOption = None,
-) -> None:
-    """Run one agent of a deployment.
-
-    Exit codes: 0 finished, 2 bad input, 3 diverged, 4 the cluster failed, 130 interrupted.
-    """
-    from pushsa_agent.site.agent import serve_agent
-    from pushsa_agent.site.node import Node
-    from pushsa_agent.site.result import print_and_exit
-
-    log_to(logging.StreamHandler())
-    addresses = {"coordinator": address, "listen": listen, "advertise": advertise}
-    node = Node.read(file, "agent", data, key, **addresses)
-    print_and_exit(*serve_agent(node, follow=follow, out=out, unmasked=unmasked))
+app.command(no_args_is_help=True, epilog="Example: pushsa-agent agent-0.toml --data mine.csv")(
+    with_exit_codes(agent_command(None))
+)
 
 
 def keygen(
@@ -126,4 +134,5 @@ def keygen_main() -> None:
 
 
 def main() -> None:
+    log_to(logging.StreamHandler())
     app(prog_name="pushsa-agent")

@@ -10,18 +10,16 @@ from pushsa.cli.options import ExperimentArgument, JsonOption, OverrideArguments
 from pushsa_agent.cli import (
     AdvertiseOption,
     CoordinatorOption,
-    DataOption,
-    FollowOption,
-    KeyOption,
     ListenOption,
-    OutOption,
     ProcessArgument,
     UnmaskedOption,
+    agent_command,
     keygen,
 )
 
 if TYPE_CHECKING:
     from pushsa_agent.site.node import Node
+    from pushsa_agent.site.program_file import Briefing
 
 commands = typer.Typer()
 
@@ -143,27 +141,15 @@ def collector(
     _collect(node, out, as_json)
 
 
-@commands.command(epilog="Example: pushsa agent cluster/agent-0.toml --data mine.csv")
-def agent(
-    file: ProcessArgument,
-    data: DataOption = None,
-    follow: FollowOption = False,
-    out: OutOption = None,
-    key: KeyOption = None,
-    unmasked: UnmaskedOption = False,
-    address: CoordinatorOption = None,
-    listen: ListenOption = None,
-    advertise: AdvertiseOption = None,
-) -> None:
-    """Run one agent of a deployment."""
+def _replan(node: "Node") -> "Briefing":
     from pushsa.deployment.agents import replan
-    from pushsa_agent.site.agent import serve_agent
-    from pushsa_agent.site.node import Node
-    from pushsa_agent.site.result import print_and_exit
 
-    addresses = {"coordinator": address, "listen": listen, "advertise": advertise}
-    node = Node.read(file, "agent", data, key, **addresses)
-    print_and_exit(*serve_agent(node, None, replan, follow=follow, out=out, unmasked=unmasked))
+    return replan(node)
+
+
+commands.command(epilog="Example: pushsa agent cluster/agent-0.toml --data mine.csv")(
+    agent_command(_replan)
+)
 
 
 @commands.command(epilog="Example: mpirun -n 11 pushsa rank cluster --out results")
@@ -178,7 +164,6 @@ def rank(
 
     The coordinator, the oracle if there is one, and the collector come first. The agents follow.
     """
-    from pushsa.deployment.agents import replan
     from pushsa.deployment.ranks import member_of_rank
     from pushsa_agent.protocol.members import COLLECTOR, ORACLE, role_of, slug
     from pushsa_agent.site.agent import serve_agent
@@ -190,7 +175,7 @@ def rank(
         _collect(node, out, as_json)
         return
     if member >= 0:
-        outcome = serve_agent(node, replan=replan, unmasked=unmasked)[0]
+        outcome = serve_agent(node, replan=_replan, unmasked=unmasked)[0]
     else:
         from pushsa.deployment.serving import serve_coordinator, serve_oracle
 

@@ -5,6 +5,7 @@ from statistics import NormalDist
 import numpy as np
 
 from pushsa_agent.arrays import Floats
+from pushsa_coordinator.tuning.intervals import around
 
 NORMAL_QUANTILE = NormalDist().inv_cdf(0.975)
 # The 97.5% point of W(1) / √∫ (W(s) − s W(1))² ds (Abadir and Paruolo, 1997).
@@ -58,8 +59,7 @@ def _mean_interval(values: Floats) -> Floats:
 
 
 def _around(centre: Floats, half_width: Floats) -> Floats:
-    half_width = np.maximum(half_width, _ROUNDING * abs(centre))
-    return np.stack([centre - half_width, centre + half_width], axis=-1)
+    return around(centre, np.maximum(half_width, _ROUNDING * abs(centre)))
 
 
 class RunningEstimate:

@@ -36,10 +36,11 @@ def serve_agent(
     unmasked: bool = False,
 ) -> tuple[Outcome, Result]:
     """`replan` stands in for a stored program that no longer fits the public folder."""
+    changed = node.manifest.changed_file(node.public)
     with blaming(node.file):
         if must_mask := bool(reward or node.process.data) and not unmasked:
-            require_maskable(node)
-    cluster, program = _briefing(node, replan, may_run_code=not must_mask)
+            require_maskable(node.manifest, changed)
+    cluster, program = _briefing(node, changed, replan, may_run_code=not must_mask)
     name, program = cluster.agent_names[node.config.member], program.only(node.config.member)
     with blaming(node.file):
         program, node, rows = with_own_data(_with_reward(program, reward), node, name, follow, out)
@@ -65,8 +66,7 @@ def serve_agent(
     return outcome, result.write(outcome.stored_status)
 
 
-def _briefing(node: Node, replan: Planner | None, *, may_run_code: bool) -> Briefing:
-    changed = node.manifest.changed_file(node.public)
+def _briefing(node: Node, changed: str, replan: Planner | None, *, may_run_code: bool) -> Briefing:
     if node.manifest.files and not changed:
         with blaming(node.public):
             return read_briefing(node.public, may_run_code)

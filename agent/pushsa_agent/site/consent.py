@@ -8,6 +8,7 @@ from zmq.utils import z85
 from pushsa_agent.errors import InputError
 from pushsa_agent.privacy.masks import MIN_SITES, Masks
 from pushsa_agent.program import Program
+from pushsa_agent.site.manifest import Manifest
 from pushsa_agent.site.node import Node
 from pushsa_agent.transport.sockets import ClusterConfig
 
@@ -19,13 +20,12 @@ def refusal(reason: str) -> InputError:
     )
 
 
-def require_maskable(node: Node) -> None:
+def require_maskable(manifest: Manifest, changed_file: str) -> None:
     """Before any of the folder's code is loaded."""
-    manifest = node.manifest
     if not manifest.files:
         raise refusal("another version of pushsa deployed it")
-    if changed := manifest.changed_file(node.public):
-        raise refusal(f"{changed} in its public folder is missing or was edited")
+    if changed_file:
+        raise refusal(f"{changed_file} in its public folder is missing or was edited")
     if reason := manifest.planned.get("why_unmasked"):
         raise refusal(str(reason))
 
@@ -33,7 +33,6 @@ def require_maskable(node: Node) -> None:
 def why_not_masked(program: Program, agents: int) -> str:
     """Empty if the program keeps to what masks need."""
     reasons = {
-        "it was not deployed with masks": not program.is_masked,
         f"it has fewer than {MIN_SITES} sites": agents < MIN_SITES,
         "its rule is not Push-SA": program.rule != "push-sa",
         "its links are lossy": program.faults is not None,

@@ -93,7 +93,6 @@ def serve(
 def _transport_for(cluster: ClusterConfig, config: ProcessConfig) -> type[Transport]:
     if not cluster.lossy or config.member < 0 or config.unix_sockets:  # Unix sockets never stall
         return Transport
-    # Imported here, so that no other process loads NaCl.
     from pushsa_agent.transport.lossy_transport import LossyTransport
 
     return LossyTransport

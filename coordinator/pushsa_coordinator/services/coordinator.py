@@ -84,7 +84,7 @@ class Coordinator:
     def _tell_agents(self, message: Message) -> None:
         for member in self._roster.present:
             if member >= 0:
-                self._send(member, message)
+                self._roster.send(member, message)
 
     def interrupt(self) -> None:
         if self._attempt and self._attempt.pacer and self._interrupted_at == math.inf:
@@ -114,9 +114,6 @@ class Coordinator:
             return min(delay, attempt.prober.probe(m for m in attempt.unready if m >= 0))
         return delay
 
-    def _send(self, member: int, message: Message) -> None:
-        self._context.network.reply(self._roster[member].identity.incarnation, message)
-
     def _open(self) -> None:
         if self._interrupted_at < math.inf:
             self._end(INTERRUPTED)
@@ -126,7 +123,7 @@ class Coordinator:
         self._attempt = _Attempt(f"{me.incarnation}/{self._attempts}", self._roster.arrivals)
         self._roster.progress_at = self._context.clock()
         members = (self._roster[member].identity for member in self._roster.expected)
-        self._send(COLLECTOR, Open(self._attempt.request_id, (me, *members)))
+        self._roster.send(COLLECTOR, Open(self._attempt.request_id, (me, *members)))
 
     def _on_restored(self, restored: Restored) -> None:
         """Start every member, once the whole checkpoint has come."""
@@ -158,7 +155,9 @@ class Coordinator:
         nonces = tuple(roster[agent].identity.incarnation for agent in agents)
         attempt.unready = set(attempt.restored)
         for member, part in attempt.restored.items():
-            self._send(member, Start(part.epoch, part.round, part.snapshot, *services, nonces))
+            self._roster.send(
+                member, Start(part.epoch, part.round, part.snapshot, *services, nonces)
+            )
         attempt.restored, attempt.request_id = {}, ""
         if self._job.schedule:
             self._job.schedule.restore(restored.round, own.state)
@@ -188,7 +187,7 @@ class Coordinator:
         """Once a heartbeat: send keep-alives, and look for missing members or a stall."""
         roster, timing = self._roster, self._context.timing
         for member in roster.present:
-            self._send(member, KeepAlive())
+            self._roster.send(member, KeepAlive())
         notice = ""
         if now - self._interrupted_at > timing.shutdown_s - 2 * timing.heartbeat_s:
             self._end(INTERRUPTED)
@@ -197,7 +196,7 @@ class Coordinator:
         elif self._attempt and roster.stalled_s() > timing.liveness_s / 2 * self._stalls.backoff:
             notice = self._recover(self._attempt, now)
         if COLLECTOR in roster.present:
-            self._send(COLLECTOR, self._overview(now, notice))
+            self._roster.send(COLLECTOR, self._overview(now, notice))
 
     def _wait_for_missing(self, missing: list[int], now: float) -> str:
         roster, timing = self._roster, self._context.timing
@@ -257,5 +256,5 @@ class Coordinator:
             self.outcome = outcome
         for member in running:
             if self._answer and member >= 0:
-                self._send(member, self._answer)
-            self._send(member, Stop(outcome))
+                self._roster.send(member, self._answer)
+            self._roster.send(member, Stop(outcome))

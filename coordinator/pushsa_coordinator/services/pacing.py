@@ -10,7 +10,7 @@ from pushsa_agent.learning.stretch import Stretch
 from pushsa_agent.protocol.graphs import Graphs
 from pushsa_agent.protocol.member import Context
 from pushsa_agent.protocol.members import COLLECTOR, ORACLE
-from pushsa_agent.protocol.messages import Grant, Message, Position, ScheduleBlock
+from pushsa_agent.protocol.messages import Grant, Position, ScheduleBlock
 from pushsa_coordinator.services.interfaces import Schedule
 from pushsa_coordinator.services.roster import Roster
 
@@ -97,9 +97,9 @@ class Pacer:
         steps, graphs = stretch.steps(first, end - first), job.schedule.block(first, end - first)
         if self._context.has_oracle:
             samples = stretch.samples_at(first), stretch.samples_at(end)
-            self._reply(ORACLE, Grant(self._epoch, first, end, *samples, checkpoint))
+            self._roster.send(ORACLE, Grant(self._epoch, first, end, *samples, checkpoint))
         if checkpoint:
-            self._reply(COLLECTOR, Position(self._epoch, end, job.schedule.save(end)))
+            self._roster.send(COLLECTOR, Position(self._epoch, end, job.schedule.save(end)))
         for agent, own in enumerate(graphs.split(self._agents)):
             addresses = self._new_addresses(agent, own)
             block = ScheduleBlock(self._epoch, first, steps, own, addresses, records, checkpoint)
@@ -110,9 +110,6 @@ class Pacer:
             pending[COLLECTOR] = end if checkpoint else records[-1]
         self._unfinished.append(_Block(now, pending))
         self.published = end
-
-    def _reply(self, member: int, message: Message) -> None:
-        self._context.network.reply(self._roster[member].identity.incarnation, message)
 
     def _new_addresses(self, agent: int, own: Graphs) -> tuple[tuple[int, str], ...]:
         """The addresses that an agent needs for the first time."""

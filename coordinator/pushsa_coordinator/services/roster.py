@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pushsa_agent.protocol.member import Context
 from pushsa_agent.protocol.members import COLLECTOR, COORDINATOR, ORACLE, everyone
-from pushsa_agent.protocol.messages import Heartbeat, Identity, KeepAlive, Outcome, Stop
+from pushsa_agent.protocol.messages import Heartbeat, Identity, KeepAlive, Message, Outcome, Stop
 
 log = logging.getLogger("pushsa")
 
@@ -36,6 +36,10 @@ class Roster:
 
     def is_complete(self) -> bool:
         return len(self.present) == len(self.expected)
+
+    def send(self, member: int, message: Message) -> None:
+        """To the process that runs this member now."""
+        self._context.network.reply(self[member].identity.incarnation, message)
 
     def accept_heartbeat(self, sender: int, heartbeat: Heartbeat) -> bool:
         """Note a heartbeat, and say whether it came from the member's admitted process."""

@@ -135,7 +135,8 @@ class OnlineTuner(Tuner):
         inverse = np.array([each.matrix for each in inverses])
         move = einsum("rkl,rl->rk", inverse, blocks.total("drift"))
         estimates = self._told["reference"] + move
-        moves = einsum("rkl,brl->brk", inverse, blocks.drifts(move))
+        drifts = blocks.drifts(move)
+        moves = einsum("rkl,brl->brk", inverse, drifts)
         widths = intervals.half_widths(moves, blocks.shares, estimates)
 
         is_steady, is_settled, shift = np.ones(len(move), bool), np.ones(len(move), bool), move
@@ -152,7 +153,7 @@ class OnlineTuner(Tuner):
             )
             shift = mean - self._told["reference"]  # the estimate may still be wild
         # Redundant features leave H singular, but the equation solvable and no value open.
-        residuals, sizes = abs(blocks.drifts(move).sum(axis=0)), abs(blocks["drift"]).sum(axis=0)
+        residuals, sizes = abs(drifts.sum(axis=0)), abs(blocks["drift"]).sum(axis=0)
         is_open = [
             bool(
                 matrix[:, each.unseen].any()
