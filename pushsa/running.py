@@ -4,16 +4,18 @@ import logging
 import os
 import shlex
 import tempfile
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 from pushsa.engines.simulation import simulate
 from pushsa.inputs.code import sendable
 from pushsa.inputs.loading import ExperimentLike, Overrides, load_experiment
 from pushsa.inputs.schema import Experiment
+from pushsa.live.launching import Address, live_server
 from pushsa.planning.advice import after_divergence
 from pushsa.planning.cluster import ClusterPlan
 from pushsa.planning.plan import Plan
@@ -41,6 +43,14 @@ _MAX_NOTES = 12
 _MAY_CHANGE = ("rounds", "stop", "cluster")
 
 
+class Display(NamedTuple):
+    """How a run shows itself."""
+
+    progress: bool = False
+    report: bool = True
+    serve: Callable[[Path], None] = lambda _: None
+
+
 def run(
     experiment: ExperimentLike,
     on: Backend = "processes",
@@ -49,19 +59,21 @@ def run(
     overrides: Overrides | None = None,
     skip_checks: bool = False,
     progress: bool = False,
+    serve: Address = None,
 ) -> Result:
     """Run an experiment: a file, an example's name, or what `pushsa.experiment` returns.
 
-    Without `out`, the result is in memory and nothing is left on disk. Raises InputError,
-    DivergedError or ClusterError.
+    Without `out`, the result is in memory and nothing is left on disk. `serve` is a port, or
+    "HOST:PORT", for the live page. Raises InputError, DivergedError or ClusterError.
     """
     plan = prepare(load_experiment(experiment, overrides), on, skip_checks)
     with ExitStack() as stack:
         scratch = (
             None if out else stack.enter_context(tempfile.TemporaryDirectory(prefix="pushsa-"))
         )
+        serve_folder = stack.enter_context(live_server(serve))
         folder = folders.claim_folder(Path(out or scratch or ""), "")
-        outcome = start(plan, folder, on, progress=progress, report=bool(out))
+        outcome = start(plan, folder, on, Display(progress, bool(out), serve_folder))
         raise_unless_finished(outcome, folder if out else None)
         result = replace(load(folder), folder=folder if out else None)
     if result.summary.get("settled") is False:
@@ -76,13 +88,16 @@ def resume(
     experiment: ExperimentLike | None = None,
     overrides: Overrides | None = None,
     progress: bool = False,
+    serve: Address = None,
 ) -> Result:
     """Go on from a run's last checkpoint. An override of `rounds` or `stop` extends it.
 
     Give the `experiment` again if its functions or classes live in a notebook or a script.
     """
     given = None if experiment is None else load_experiment(experiment)
-    outcome = resume_run(Path(folder), on, overrides or {}, progress=progress, given=given)
+    with live_server(serve) as serve_folder:
+        display = Display(progress, serve=serve_folder)
+        outcome = resume_run(Path(folder), on, overrides or {}, display, given)
     raise_unless_finished(outcome, Path(folder))
     return load(folder)
 
@@ -118,20 +133,18 @@ def prepare(experiment: Experiment, on: str, skip_checks: bool) -> Plan:
     return plan
 
 
-def start(plan: Plan, folder: Path, on: str, *, progress: bool, report: bool = True) -> Outcome:
+def start(plan: Plan, folder: Path, on: str, display: Display) -> Outcome:
     with disk.locked(folder) as lock_fd:
         folders.require_empty(folder)
         folders.begin(plan, folder, on)
-        return _execute(plan, folder, on, lock_fd, progress, report)
+        return _execute(plan, folder, on, lock_fd, display)
 
 
 def resume_run(
     folder: Path,
     on: str | None,
     overrides: Overrides,
-    *,
-    progress: bool,
-    report: bool = True,
+    display: Display,
     given: Experiment | None = None,
 ) -> Outcome:
     read_summary(folder)
@@ -163,7 +176,7 @@ def resume_run(
             return Outcome("finished")
         plan = prepare(experiment, on, skip_checks=True)
         folders.amend(plan, folder, on)
-        return _execute(plan, folder, on, lock_fd, progress, report)
+        return _execute(plan, folder, on, lock_fd, display)
 
 
 def _rewrite_outputs(plan: Plan, folder: Path, on: str) -> None:
@@ -173,15 +186,14 @@ def _rewrite_outputs(plan: Plan, folder: Path, on: str) -> None:
     log.info("Wrote states.npz and metrics.csv again, from the journal.")
 
 
-def _execute(
-    plan: Plan, folder: Path, on: str, lock_fd: int, progress: bool, report: bool
-) -> Outcome:
+def _execute(plan: Plan, folder: Path, on: str, lock_fd: int, display: Display) -> Outcome:
     writer = folders.writer_for(plan, folder)
     summary, setup = writer.summary(), plan.setup
     for note in setup.notes[:_MAX_NOTES]:
         log.info("%s", note)
     log.info("%s on %s: %s.", counted(setup.agents, "agent"), on, choices(summary))
-    with watching(folder, progress) as on_tick:
+    display.serve(folder)
+    with watching(folder, display.progress) as on_tick:
         if on == "simulator":
             outcome = simulate(plan, writer, on_tick)
         elif on == "ray":
@@ -192,7 +204,7 @@ def _execute(
             outcome = local.launch(
                 ClusterPlan(plan).jobs(writer), folder / "logs", lock_fd, on_tick
             )
-    return conclude(plan, writer, outcome, report)
+    return conclude(plan, writer, outcome, display.report)
 
 
 def conclude(plan: Plan, writer: RunWriter, outcome: Outcome, report: bool) -> Outcome:

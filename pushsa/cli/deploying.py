@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pushsa.cli.options import JsonOption, OverrideArguments, SkipChecksOption
+from pushsa.cli.options import JsonOption, OverrideArguments, ServeOption, SkipChecksOption
 from pushsa_agent.cli import (
     AdvertiseOption,
     CoordinatorOption,
@@ -166,13 +166,14 @@ def collector(
     address: CoordinatorOption = None,
     listen: ListenOption = None,
     advertise: AdvertiseOption = None,
+    serve: ServeOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Run a deployment's collector, which keeps the checkpoints and writes the results."""
     from pushsa_agent.site.node import Node
 
     node = Node.read(file, "collector", coordinator=address, listen=listen, advertise=advertise)
-    _collect(node, out, as_json)
+    _collect(node, out, serve, as_json)
 
 
 def _replan(node: "Node") -> "Briefing":
@@ -191,6 +192,7 @@ def rank(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder from `pushsa deploy`.")],
     out: ResultsOption,
     address: CoordinatorOption = None,
+    serve: ServeOption = None,
     unmasked: UnmaskedOption = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -206,7 +208,7 @@ def rank(
     member = member_of_rank(folder)
     node = Node.read(folder / f"{slug(member)}.toml", role_of(member), coordinator=address)
     if member == COLLECTOR:
-        _collect(node, out, as_json)
+        _collect(node, out, serve, as_json)
         return
     if member >= 0:
         outcome = serve_agent(node, replan=_replan, unmasked=unmasked)[0]
@@ -219,12 +221,12 @@ def rank(
         raise_unless_finished(outcome)
 
 
-def _collect(node: "Node", out: Path, as_json: bool) -> None:
+def _collect(node: "Node", out: Path, serve: str | None, as_json: bool) -> None:
     from pushsa.cli.printing import print_run
     from pushsa.deployment.collecting import serve_collector
     from pushsa.storage.summary import read_summary
     from pushsa_agent.site.node import raise_unless_finished
 
-    outcome = serve_collector(node, out)
+    outcome = serve_collector(node, out, serve)
     print_run(read_summary(out), out, as_json)
     raise_unless_finished(outcome)

@@ -19,3 +19,10 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object 
 SkipChecksOption = Annotated[
     bool, typer.Option("--skip-checks", help="Go ahead even if `pushsa check` refuses it.")
 ]
+ServeOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="[HOST:]PORT",
+        help="Serve a live page, /status.json, /metrics and /healthz; on loopback by default.",
+    ),
+]

@@ -11,6 +11,7 @@ from pushsa.cli.options import (
     FolderArgument,
     JsonOption,
     OverrideArguments,
+    ServeOption,
     SkipChecksOption,
 )
 
@@ -35,6 +36,7 @@ def run(
         Path | None,
         typer.Option(metavar="DIR", help="The run folder.", show_default="a new one under runs/"),
     ] = None,
+    serve: ServeOption = None,
     skip_checks: SkipChecksOption = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -42,14 +44,16 @@ def run(
     from pushsa import running
     from pushsa.cli.printing import print_run
     from pushsa.inputs.loading import load_experiment, parse_overrides
+    from pushsa.live.launching import live_server
     from pushsa.storage.folder import claim_folder
     from pushsa.storage.summary import read_summary
 
     loaded = load_experiment(experiment, parse_overrides(overrides or ()))
     plan = running.prepare(loaded, on.value, skip_checks)
-    folder = claim_folder(out, loaded.name)
-    outcome = running.start(plan, folder, on.value, progress=True)
-    print_run(read_summary(folder), folder, as_json)
+    with live_server(serve) as serve_folder:
+        folder = claim_folder(out, loaded.name)
+        outcome = running.start(plan, folder, on.value, running.Display(True, serve=serve_folder))
+        print_run(read_summary(folder), folder, as_json)
     running.raise_unless_finished(outcome, folder)
 
 
@@ -58,26 +62,29 @@ def resume(
     folder: FolderArgument,
     overrides: OverrideArguments = None,
     on: Annotated[Backend | None, typer.Option(help=_ON_HELP, show_default="as before")] = None,
+    serve: ServeOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Go on from a run's last checkpoint, or extend it with rounds=N or stop.samples=N."""
     from pushsa import running
     from pushsa.cli.printing import print_run
     from pushsa.inputs.loading import parse_overrides
+    from pushsa.live.launching import live_server
     from pushsa.storage.summary import read_summary
 
-    outcome = running.resume_run(
-        folder, on and on.value, parse_overrides(overrides or ()), progress=True
-    )
-    print_run(read_summary(folder), folder, as_json)
+    changes = parse_overrides(overrides or ())
+    with live_server(serve) as serve_folder:
+        display = running.Display(True, serve=serve_folder)
+        outcome = running.resume_run(folder, on and on.value, changes, display)
+        print_run(read_summary(folder), folder, as_json)
     running.raise_unless_finished(outcome, folder)
 
 
 @commands.command(epilog="Example: pushsa status runs/first")
 def status(folder: FolderArgument, as_json: JsonOption = False) -> None:
-    """Say what a run is doing: its round, its rate, and who waits for whom."""
+    """Say what a run is doing: its round, its estimate, and who waits for whom."""
     from pushsa.cli.printing import print_json, show
-    from pushsa.storage.progress import status_of
+    from pushsa.storage.status import status_of
 
     found = status_of(folder)
     if as_json:

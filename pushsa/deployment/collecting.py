@@ -1,11 +1,13 @@
 """The collector of a deployment, which begins a run folder or goes on with the one it is given."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from pushsa.deployment.public import read_public
+from pushsa.live.launching import Address, live_server
 from pushsa.planning.plan import Plan
 from pushsa.running import conclude
 from pushsa.storage import disk
@@ -27,15 +29,16 @@ log = logging.getLogger("pushsa")
 _ON = "hosts"
 
 
-def serve_collector(node: Node, folder: Path) -> Outcome:
+def serve_collector(node: Node, folder: Path, serve: Address = None) -> Outcome:
     try:
-        return node.serve_each(partial(_serve, folder=folder))
+        with live_server(serve) as serve_folder:
+            return node.serve_each(partial(_serve, folder=folder, serve_folder=serve_folder))
     except disk.DamageError as error:
         error.cure = "Restore it from a copy, or start all again with another --out."
         raise
 
 
-def _serve(node: Node, folder: Path) -> Outcome:
+def _serve(node: Node, folder: Path, serve_folder: Callable[[Path], None]) -> Outcome:
     public = read_public(node.public, node.manifest)
     plan, cluster = public.plan, public.cluster
     if not (folder / "summary.json").exists():
@@ -44,6 +47,7 @@ def _serve(node: Node, folder: Path) -> Outcome:
         _open_folder(plan, node.manifest, folder)
         writer = folders.writer_for(plan, folder)
         log.info("%s: %s.", counted(plan.setup.agents, "agent"), choices(writer.summary()))
+        serve_folder(folder)
         if writer.is_finished():
             log.info("This run is finished already. Telling any process that waits for it.")
             cluster = _impatient(cluster)

@@ -23,6 +23,7 @@ from pushsa_coordinator.services import attendance as attending
 from pushsa_coordinator.services.collector import FINISHED, StoreError, no_answer
 from pushsa_coordinator.services.coordinator import INTERRUPTED
 from pushsa_coordinator.services.interfaces import Checkpoint, Progress, Store, messages_at
+from pushsa_coordinator.services.overview import RecentArcs
 
 _BLOCK_S = 0.05
 _BLOCK_ITEMS = 2**20
@@ -64,6 +65,7 @@ class _Simulation:
         self._new_engine, self._source, self._compiler = choice
         self._schedule = plan.setup.communication.schedule(self._compiler)
         self._engine: Engine | None = None
+        self._arcs = RecentArcs()
         self._log: State = {}  # of the changes of agents
 
     def run(self, signals: list[int], on_tick: Callable[[], None]) -> Outcome:
@@ -104,7 +106,8 @@ class _Simulation:
             if round == first_round:  # its time may have gone on compiling
                 shown_at, shown_round = now, round
             elif now - shown_at > _SHOW_EVERY_S:
-                store.show(Overview(round, (round - shown_round) / (now - shown_at), (), ""))
+                rate = (round - shown_round) / (now - shown_at)
+                store.show(Overview(round, rate, (), "", arcs=self._arcs.pick()))
                 shown_at, shown_round = now, round
                 on_tick()
         if round > saved.round:
@@ -150,6 +153,7 @@ class _Simulation:
         samples = take_batches(self._source, stretch := self._tuner.stretch, round, end - round)
         graphs = self._schedule.block(round, len(samples))
         engine.advance(round, graphs, samples, stretch.steps(round, len(samples)))
+        self._arcs.note(round, graphs)
         self._messages += int(graphs.messages().sum())
         return round + len(samples)
 

@@ -42,7 +42,7 @@ class Outlook(NamedTuple):
             with suppress(InputError):
                 length = RunLength(DefaultStep(setup))
         outlook = cls.of(setup, interval_caveat(setup, step, gain, length))
-        if length and setup.experiment.agents_may_change:
+        if length:
             outlook = outlook._replace(interval_samples=length.fewest_for_interval()[0])
         return outlook._replace(blow_up_size=_blow_up_size(setup, step, gain))
 

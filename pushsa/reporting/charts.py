@@ -83,6 +83,7 @@ class Diagram(Figure):
     source: Integers
     target: Integers
     is_labelled: bool
+    colours: Sequence[str] = ()  # of the nodes; empty for blue
 
     def lines_and_arrowheads(self) -> tuple[Floats, Floats]:
         """A line for each arc, from rim to rim, and a triangle for its head if it is one-way."""

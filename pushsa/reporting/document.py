@@ -4,10 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from importlib.resources import files
 from pathlib import Path
 
-from jinja2 import Environment, StrictUndefined, Template
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pushsa.columns import Columns, cell
 from pushsa.reporting import svg
@@ -39,15 +38,19 @@ class Document:
         return [figure for section in self.sections for figure in section.figures]
 
     def write(self, path: Path) -> None:
-        page = _template().render(vars(self))
+        page = templates().get_template("reporting/page.html").render(vars(self))
         with disk.replacing(path, durable=False) as file:
             file.write(page.encode(errors="replace"))
 
 
 @cache
-def _template() -> Template:
+def templates() -> Environment:
     environment = Environment(
-        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined
+        loader=PackageLoader("pushsa", ""),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=StrictUndefined,
     )
     environment.filters |= {"svg": svg.render, "shown": cell, "split_at_commands": _COMMAND.split}
-    return environment.from_string((files(__package__) / "page.html").read_text(encoding="utf-8"))
+    return environment

@@ -105,9 +105,12 @@ def _diagram(diagram: Diagram) -> Iterator[str]:
     lines, heads = (map(_path, pixels(each)) for each in diagram.lines_and_arrowheads())
     yield f'<path class="arcs" stroke="{GREY}" d="{"".join(lines)}"/>'
     yield f'<path fill="{GREY}" d="{"".join(heads)}"/>'
-    nodes = zip(diagram.names, pixels(diagram.positions), side * diagram.radii, strict=True)
-    for name, (x, y), radius in nodes:
-        circle = f'class="node" fill="{BLUE}" cx="{x:.1f}" cy="{y:.1f}" r="{radius:.1f}"'
+    colours = diagram.colours or [BLUE] * len(diagram.names)
+    nodes = zip(
+        diagram.names, pixels(diagram.positions), side * diagram.radii, colours, strict=True
+    )
+    for name, (x, y), radius, colour in nodes:
+        circle = f'class="node" fill="{colour}" cx="{x:.1f}" cy="{y:.1f}" r="{radius:.1f}"'
         yield f"<circle {circle}><title>{escape(name)}</title></circle>"
     yield '<g class="names">'
     for name, place, anchor in diagram.labels():

@@ -217,6 +217,7 @@ def writer_for(plan: Plan, folder: Path) -> RunWriter:
         if plan.program.averaging == "none" or plan.attendance
         else burn_in(setup.rounds),
         interval_steps=None if plan.outlook.no_interval else steps,
+        interval_from=_interval_from(plan),
         thinned_rounds=frozenset(plan.records) - frozenset(plan.records[::-stride]),
         max_state_bytes=max_bytes,
         blow_up_size=plan.outlook.blow_up_size,
@@ -227,6 +228,14 @@ def writer_for(plan: Plan, folder: Path) -> RunWriter:
         message_bytes=_message_bytes(plan),
         measures=measures(setup),
     )
+
+
+def _interval_from(plan: Plan) -> int:
+    """The first round that may show an interval. A user's step is checked only for the last."""
+    setup = plan.setup
+    if setup.is_private or not isinstance(plan, StepPlan) or plan.step.gain_kind != "newton":
+        return setup.rounds
+    return max(setup.rounds // 2, 2 * plan.outlook.interval_samples // setup.batch)
 
 
 def _message_bytes(plan: Plan) -> float:

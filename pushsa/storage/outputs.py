@@ -76,8 +76,7 @@ def outputs(
         answer = averages.averaged_estimate(rounds, totals)
         if steps:
             intervals = averages.interval(rounds, totals)
-            between = steps.at((rounds[1:] + rounds[:-1]) / 2)
-            overall = averages.pooled_interval(rounds, totals, between)
+            overall = averages.pooled_interval(rounds, totals, steps.between(rounds))
     states: State = {
         "round": np.array([entry.round for entry in kept]),
         "theta": _by_round([entry.theta for entry in kept], agent_axis=1),

@@ -1,5 +1,6 @@
 """Writes the run folder for both back ends. The collector loads this, so it needs only NumPy."""
 
+import json
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -26,6 +27,7 @@ from pushsa_coordinator.services.interfaces import Checkpoint, Epoch, Progress
 from pushsa_coordinator.tuning.group import Group
 
 _NOTHING = np.empty(0)
+_MAX_LOGGED = 20  # recoveries
 _TELL_EVERY_S = 1.0  # how often the running estimate is written
 
 
@@ -39,6 +41,7 @@ class RunWriter:
     influence: Floats
     burn_in: int | None  # None where the estimate is the last state
     interval_steps: Steps | None  # None where no interval can be trusted
+    interval_from: int  # round
     thinned_rounds: frozenset[int]  # records that leave out the agents' θ
     max_state_bytes: float
     blow_up_size: float
@@ -52,6 +55,7 @@ class RunWriter:
     _told_at: float = 0.0
     _samples: int = 0
     _running: RunningEstimate = field(default_factory=RunningEstimate)
+    _estimated: dict[str, Any] | None = None  # as of the last record
 
     @cached_property
     def _journal(self) -> Journal:
@@ -86,6 +90,9 @@ class RunWriter:
         digests |= summary["private_data"]
         is_recovery = summary["epoch"] > 0 and summary["status"] != "finished"
         is_recovery &= saved.checkpoint.round not in self.turns
+        processes, log = list(map(self._process, members)), summary.get("recovered", [])
+        if is_recovery:
+            log = [*log[1 - _MAX_LOGGED :], self._recovery(saved.checkpoint.round, processes)]
         self.update(
             status="running",
             reason="",
@@ -93,13 +100,14 @@ class RunWriter:
             **{} if saved.checkpoint.answer else {"interval": None},
             epoch=summary["epoch"] + 1,
             recoveries=summary["recoveries"] + is_recovery,
+            recovered=log,
             private_data=digests,
             columns=self.columns,
         )
-        self._running = RunningEstimate()
+        self._running, self._estimated = RunningEstimate(), None
         self._rewrite_metrics(map(self._note, self._journal.entries()))
         if members:
-            disk.write_json(self.folder / "processes.json", list(map(self._process, members)))
+            disk.write_json(self.folder / "processes.json", processes)
         by_member = {int(member): digest for member, digest in digests.items()}
         return Epoch(summary["epoch"] + 1, saved.checkpoint, by_member)
 
@@ -109,9 +117,14 @@ class RunWriter:
         place = {"host": identity.host, "pid": identity.pid, "address": identity.address}
         return {"role": role, "name": name, **place}
 
+    def _recovery(self, round: int, processes: list[dict[str, Any]]) -> dict[str, Any]:
+        before = disk.read_json(self.folder / "processes.json") or processes
+        restarted = [each["name"] for each in processes if each not in before]
+        return {"time": time.time(), "round": round, "restarted": restarted}
+
     def _note(self, entry: Entry) -> Entry:
         self._running.add(entry.round, entry.total, entry.theta, entry.push_weight)
-        self._samples = entry.samples
+        self._samples, self._estimated = entry.samples, None
         return entry
 
     def _rewrite_metrics(self, entries: Iterable[Entry]) -> None:
@@ -206,7 +219,13 @@ class RunWriter:
     def show(self, overview: Overview) -> None:
         status = {**overview._asdict(), "time": time.time(), "samples": self._samples}
         status |= {"rounds": self.length.get("rounds"), "most_samples": self.length.get("samples")}
-        disk.write_json(self.folder / "status.json", status, durable=False)
+        if self._estimated is None:
+            self._estimated = {"estimate": self._running.estimate(), "interval": None}
+            if steps := self.interval_steps:
+                self._estimated["interval"] = self._running.interval(steps, self.interval_from)
+        status |= disk.plain(self._estimated) | {"arcs": overview.arcs and overview.arcs._asdict()}
+        with disk.replacing(self.folder / "status.json", durable=False) as file:
+            file.write(json.dumps(status).encode())  # `write_json` is slow for thousands of agents
 
     def close(self, outcome: Outcome) -> None:
         """Write the results so far. This may be done again, by whoever outlives the collector."""

@@ -22,20 +22,19 @@ from pushsa_agent.errors import ClusterError, InputError
 from pushsa_agent.protocol.messages import Outcome
 
 STOP_TIMEOUT_S = 10.0
+_QUIET = running.Display(report=False)
 
 
 def run_cell(pickled_options: bytes, folder: Path) -> Outcome:
     try:
         experiment, on, skip_checks = pickle.loads(pickled_options)
         if (folder / "summary.json").exists():
-            return running.resume_run(
-                folder, on, {}, progress=False, report=False, given=experiment
-            )
+            return running.resume_run(folder, on, {}, _QUIET, experiment)
         plan = running.prepare(experiment, on, skip_checks)
         shutil.rmtree(folder, ignore_errors=True)  # stopped before its first round
         with disk.writing(disk.TRY_AGAIN):
             folder.mkdir(parents=True)
-        return running.start(plan, folder, on, progress=False, report=False)
+        return running.start(plan, folder, on, _QUIET)
     except InputError as error:
         return Outcome("refused", str(error))
     except ClusterError as error:

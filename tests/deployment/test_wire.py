@@ -35,7 +35,9 @@ MESSAGES = [
     m.Open("t", (_IDENTITY,)),
     m.Start(1, 5, _SNAPSHOT, 7471, "a:1", "b:2", ("a1", "b2")),
     m.Grant(1, 5, 9, 50, 90, True),
-    m.Overview(5, 1.5, ("waits",), ""),
+    m.Overview(
+        5, 1.5, ("waits",), "", (m.AgentState("waiting", 5, (1,)),), m.RoundArcs(4, 1, (0,), (1,))
+    ),
     m.Stop(m.Outcome("finished")),
     m.Probe(1),
     m.ScheduleBlock(1, 5, np.ones(2), _GRAPHS, ((2, "a:1"),), {6: 12.0}, False),

@@ -14,7 +14,7 @@ import pushsa
 from pushsa.reporting.references import FAULT, kept_references
 from tests.support import dense
 from tests.support.clusters import await_round
-from tests.support.commands import finish, invoke, invoke_json, program, start
+from tests.support.commands import CHROMIUM_OPTIONS, finish, invoke, invoke_json, program, start
 from tests.support.experiments import linear, write
 
 SCRIPT = "<script>document.title='run'</script>"
@@ -27,13 +27,7 @@ def figures(folder):
 
 
 def in_chromium(page, *options):
-    quiet = "--disable-background-networking", "--disable-component-update", "--disable-sync"
-    command = [program("chromium"), "--headless", "--disable-gpu", "--disable-quic", *quiet]
-    command += [
-        "--no-first-run",
-        "--user-data-dir=profile",
-        "--host-resolver-rules=MAP * ~NOTFOUND",
-    ]
+    command = [program("chromium"), "--headless", *CHROMIUM_OPTIONS, "--user-data-dir=profile"]
     command += ["--no-sandbox"] * (os.geteuid() == 0)
     return subprocess.run(
         [*command, *options, Path(page).resolve().as_uri()],

@@ -14,6 +14,15 @@ from pushsa.cli.app import app
 
 ROOT = Path(__file__).resolve().parents[2]
 PUSHSA = [sys.executable, "-P", "-m", "pushsa"]
+CHROMIUM_OPTIONS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--no-first-run",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
 
 
 def shared_data(name):

@@ -17,6 +17,10 @@ class Steps(NamedTuple):
     def __call__(self, first: int, count: int) -> Floats:
         return self.at(np.arange(first, first + count, dtype=float))
 
+    def between(self, rounds: Floats) -> Floats:
+        """The typical one between each two of these."""
+        return self.at((rounds[1:] + rounds[:-1]) / 2)
+
     def at(self, rounds: Floats) -> Floats:
         return self.size / (rounds + self.offset) ** self.power
 

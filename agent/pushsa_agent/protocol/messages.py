@@ -150,6 +150,21 @@ class Grant(NamedTuple):
     checkpoint: bool  # after the last
 
 
+class AgentState(NamedTuple):
+    state: str  # running, waiting, starting, silent or absent
+    round: int
+    waiting_for: tuple[int, ...]
+
+
+class RoundArcs(NamedTuple):
+    """Who sent to whom in one round. Of many arcs, an even sample."""
+
+    round: int
+    total: int
+    source: tuple[int, ...]
+    target: tuple[int, ...]
+
+
 class Overview(NamedTuple):
     """What the run is doing, for the collector to show."""
 
@@ -157,6 +172,8 @@ class Overview(NamedTuple):
     rate: float
     waiting: tuple[str, ...]
     notice: str
+    agents: tuple[AgentState, ...] = ()  # empty where one process runs them all
+    arcs: RoundArcs | None = None
 
 
 class Stop(NamedTuple):

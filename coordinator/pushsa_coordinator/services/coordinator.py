@@ -19,7 +19,6 @@ from pushsa_agent.protocol.messages import (
     Message,
     Open,
     Outcome,
-    Overview,
     Probe,
     Restored,
     Start,
@@ -30,6 +29,7 @@ from pushsa_agent.protocol.patience import Patience
 from pushsa_agent.transport import addresses
 from pushsa_coordinator.services import diagnosis
 from pushsa_coordinator.services.interfaces import messages_at
+from pushsa_coordinator.services.overview import Overviews
 from pushsa_coordinator.services.pacing import CoordinatorJob, Pacer
 from pushsa_coordinator.services.probing import Prober
 from pushsa_coordinator.services.roster import Roster
@@ -67,7 +67,7 @@ class Coordinator:
         self._attempt: _Attempt | None = None
         self._attempts = 0
         self._check_at = self._noticed_at = context.clock()
-        self._shown = context.clock(), 0, 0.0  # time, round and rate of the last overview
+        self._overviews = Overviews(context, self._roster)
         self._stalls = StallHistory(context.timing.timeout_s)
         self._interrupted_at = math.inf
         self._ending: Outcome | None = None
@@ -241,7 +241,9 @@ class Coordinator:
             notice = self._wait_for_missing(missing, now)
             self._stalls.since += timing.heartbeat_s  # this wait has a timeout of its own
         if COLLECTOR in roster.present:
-            self._roster.send(COLLECTOR, self._overview(now, notice))
+            if self._attempt and self._attempt.pacer and self._attempt.pacer.finished:
+                self._overviews.arcs.note(*self._attempt.pacer.finished)
+            self._roster.send(COLLECTOR, self._overviews.current(notice))
 
     def _wait_for_missing(self, missing: list[int], now: float) -> str:
         roster, timing = self._roster, self._context.timing
@@ -270,25 +272,14 @@ class Coordinator:
     def _recover(self, attempt: _Attempt, now: float) -> str:
         published = attempt.pacer.published if attempt.pacer else None
         link = diagnosis.broken_link(self._context, self._roster, attempt.epoch, published)
-        if self._stalls.should_give_up(link, self._slowest_round(), attempt.first_round > 0, now):
+        if self._stalls.should_give_up(
+            link, self._roster.slowest_round(), attempt.first_round > 0, now
+        ):
             self._end(Outcome("failed", link))
         else:
             log.warning("%s Going back to the last checkpoint.", link)
             self._open()
         return link
-
-    def _slowest_round(self) -> int:
-        rounds = sorted(beat.round for member, beat in self._roster.active().items() if member >= 0)
-        return min(rounds[self._roster.liars :], default=0)
-
-    def _overview(self, now: float, notice: str) -> Overview:
-        shown_at, shown_round, rate = self._shown
-        round = self._slowest_round()
-        if now > shown_at:
-            current = max(0, round - shown_round) / (now - shown_at) if shown_round else 0.0
-            rate = (rate + current) / 2 if rate else current
-        self._shown = now, round, rate
-        return Overview(round, rate, diagnosis.waits(self._context, self._roster), notice)
 
     def _end(self, outcome: Outcome) -> None:
         if self._ending is None:

@@ -42,6 +42,8 @@ class CoordinatorJob:
 
 @dataclass
 class _Block:
+    first: int
+    graphs: Graphs
     published_at: float
     pending: dict[int, int]  # the round that each member has yet to reach
 
@@ -59,6 +61,7 @@ class Pacer:
         messages: float,
     ) -> None:
         self.published = round
+        self.finished: tuple[int, Graphs] | None = None  # the last such block, and its first round
         self.stop_round = math.inf  # where a signal is to end the run
         self.turn = job.attendance.next_turn(round) if job.attendance else math.inf  # of agents
         self._context = context
@@ -85,7 +88,9 @@ class Pacer:
 
     def publish(self, stretch: Stretch) -> None:
         while self._unfinished and self._is_finished(self._unfinished[0]):
-            took_s = self._context.clock() - self._unfinished.popleft().published_at
+            block = self._unfinished.popleft()
+            self.finished = block.first, block.graphs
+            took_s = self._context.clock() - block.published_at
             factor = min(2.0, (self._lead_s / max(took_s, 1e-3)) ** (1 / BLOCKS_AHEAD))
             self._block_rounds = min(max(1, round(self._block_rounds * factor)), MAX_BLOCK_ROUNDS)
         last = int(min(stretch.end, self.stop_round, self.turn))
@@ -132,7 +137,7 @@ class Pacer:
                 network.publish(agent, block)
         if checkpoint or records:
             pending[COLLECTOR] = end if checkpoint else records[-1]
-        self._unfinished.append(_Block(now, pending))
+        self._unfinished.append(_Block(first, graphs, now, pending))
         self.published = end
 
     def _new_addresses(self, agent: int, own: Graphs) -> tuple[tuple[int, str], ...]:

@@ -83,6 +83,10 @@ class Roster:
         )
         return {member: self[member] for member in members if member in self.present}
 
+    def slowest_round(self) -> int:
+        rounds = sorted(beat.round for member, beat in self.active().items() if member >= 0)
+        return min(rounds[self.liars :], default=0)
+
     def send(self, member: int, message: Message) -> None:
         """To the process that runs this member now."""
         self._context.network.reply(self[member].identity.incarnation, message)

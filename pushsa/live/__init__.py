@@ -1,0 +1,1 @@
+"""`--serve`: a page, JSON, metrics and health for a run that is going on."""
