@@ -12,6 +12,7 @@ SUITES = (
     "growth",
     "services",
     "overheads",
+    "serving",
     "efficiency",
     "robustness",
     "online",

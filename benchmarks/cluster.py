@@ -13,7 +13,7 @@ from pathlib import Path
 import pushsa
 from benchmarks.timing import Lap, heading, medians, row
 from benchmarks.workload import Workload
-from pushsa_coordinator.launch.local import ONE_THREAD
+from pushsa_coordinator.launch.children import ONE_THREAD
 
 ROUNDS = {2: 30_000, 8: 20_000, 32: 6000}  # by the number of agents
 _MPIRUN = [
@@ -24,8 +24,8 @@ _MPIRUN = [
 ]
 
 
-def on_processes(work, **keys):
-    result = pushsa.run(work.experiment(**keys), "processes", skip_checks=True)
+def on_processes(work, serve=None, **keys):
+    result = pushsa.run(work.experiment(**keys), "processes", skip_checks=True, serve=serve)
     assert result.summary["recoveries"] == 0
     seconds = result.metrics.set_index("round")["seconds"]
     rate = (work.rounds - work.warm_up) / (seconds[work.rounds] - seconds[work.warm_up])

@@ -9,7 +9,7 @@ import time
 from benchmarks.timing import heading, medians, row
 from benchmarks.watching import watched
 from benchmarks.workload import Workload
-from pushsa_coordinator.launch.local import ONE_THREAD
+from pushsa_coordinator.launch.children import ONE_THREAD
 
 AGENTS = 256
 

@@ -2,7 +2,8 @@
 #
 #     docker compose up
 #
-# The results appear in ./results. To run afresh: docker compose down --volumes, and remove them.
+# The live page is at http://127.0.0.1:8470/, and the results appear in ./results.
+# To run afresh: docker compose down --volumes, and remove the results.
 # For an experiment of your own: pushsa deploy mine.toml --to compose --out mine
 name: pushsa
 
@@ -11,8 +12,15 @@ x-process: &process
   pull_policy: never
   depends_on:
     keys: {condition: service_completed_successfully}
-  restart: on-failure:3
+  restart: "no"  # a process restarts itself, where that can help
+  user: "0:0"  # only until --as-owner, as the caller's id there depends on the engine
   cap_drop: [ALL]
+  cap_add: [SETUID, SETGID]
+  security_opt: ["no-new-privileges:true", label=disable]
+
+x-agent: &agent
+  <<: *process
+  image: pushsa-agent
 
 services:
   keys:
@@ -21,6 +29,7 @@ services:
     pull_policy: build
     user: "0:0"
     network_mode: none
+    security_opt: [label=disable]
     entrypoint: [sh, /srv/make-keys.sh]
     volumes:
       - ./make-keys.sh:/srv/make-keys.sh:ro
@@ -35,37 +44,40 @@ services:
 
   coordinator:
     <<: *process
-    command: [coordinator, /srv/cluster/coordinator.toml]
+    command: [coordinator, /srv/cluster/coordinator.toml, --as-owner]
     volumes: ["coordinator:/srv/cluster:ro"]
 
   oracle:
     <<: *process
-    command: [oracle, /srv/cluster/oracle.toml]
+    command: [oracle, /srv/cluster/oracle.toml, --as-owner]
     volumes: ["oracle:/srv/cluster:ro"]
 
   collector:
     <<: *process
-    command: [collector, /srv/cluster/collector.toml, --out, /srv/results]
+    command: [collector, /srv/cluster/collector.toml, --out, /srv/results, --serve, "0.0.0.0:8470", --as-owner]
+    ports: ["127.0.0.1:8470:8470"]
     volumes: ["collector:/srv/cluster:ro", "./results:/srv/results"]
 
   agent-0:
-    <<: *process
-    command: [agent, /srv/cluster/agent-0.toml]
+    <<: *agent
+    build: {context: .., dockerfile: deploy/Dockerfile, target: agent}
+    pull_policy: build
+    command: [/srv/cluster/agent-0.toml, --as-owner]
     volumes: ["agent-0:/srv/cluster:ro"]
 
   agent-1:
-    <<: *process
-    command: [agent, /srv/cluster/agent-1.toml]
+    <<: *agent
+    command: [/srv/cluster/agent-1.toml, --as-owner]
     volumes: ["agent-1:/srv/cluster:ro"]
 
   agent-2:
-    <<: *process
-    command: [agent, /srv/cluster/agent-2.toml]
+    <<: *agent
+    command: [/srv/cluster/agent-2.toml, --as-owner]
     volumes: ["agent-2:/srv/cluster:ro"]
 
   agent-3:
-    <<: *process
-    command: [agent, /srv/cluster/agent-3.toml]
+    <<: *agent
+    command: [/srv/cluster/agent-3.toml, --as-owner]
     volumes: ["agent-3:/srv/cluster:ro"]
 
 volumes:

@@ -9,15 +9,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from pushsa_agent.errors import PushsaError
+from pushsa_agent.errors import INTERRUPTED_EXIT_CODE, PushsaError
+from pushsa_agent.limits import limit_threads
+from pushsa_agent.logs import log_to
 
 if TYPE_CHECKING:
     from pushsa_agent.site.agent import Planner
 
-INTERRUPTED = 130
-
 ProcessArgument = Annotated[
-    Path, typer.Argument(metavar="FILE", help="This process's file, from `pushsa deploy`.")
+    Path,
+    # Until --as-owner has acted, it may not be readable.
+    typer.Argument(
+        metavar="FILE", help="This process's file, from `pushsa deploy`.", readable=False
+    ),
 ]
 DataOption = Annotated[
     str | None,
@@ -60,6 +64,10 @@ AdvertiseOption = Annotated[
         show_default="its address on the route to the coordinator",
     ),
 ]
+AsOwnerOption = Annotated[
+    bool,
+    typer.Option("--as-owner", help="Started as root, as in a container: become FILE's owner."),
+]
 
 
 def with_exit_codes(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -72,15 +80,9 @@ def with_exit_codes(command: Callable[..., Any]) -> Callable[..., Any]:
             raise typer.Exit(error.exit_code) from None
         except KeyboardInterrupt as interrupt:
             print(f"pushsa: {str(interrupt) or 'Interrupted.'}", file=sys.stderr)
-            raise typer.Exit(INTERRUPTED) from None
+            raise typer.Exit(INTERRUPTED_EXIT_CODE) from None
 
     return guarded
-
-
-def log_to(handler: logging.Handler) -> None:
-    logger = logging.getLogger("pushsa")
-    logger.setLevel(logging.INFO)
-    logger.handlers, logger.propagate = [handler], False
 
 
 def agent_command(replan: "Planner | None") -> Callable[..., None]:
@@ -96,18 +98,20 @@ def agent_command(replan: "Planner | None") -> Callable[..., None]:
         address: CoordinatorOption = None,
         listen: ListenOption = None,
         advertise: AdvertiseOption = None,
+        as_owner: AsOwnerOption = False,
     ) -> None:
         """Run one agent of a deployment.
 
         Exit codes: 0 finished, 2 bad input, 3 diverged, 4 the cluster failed, 130 interrupted.
         """
         from pushsa_agent.site.agent import serve_agent
-        from pushsa_agent.site.node import Node
+        from pushsa_agent.site.launch import launched
         from pushsa_agent.site.result import print_and_exit
 
         addresses = {"coordinator": address, "listen": listen, "advertise": advertise}
-        node = Node.read(file, "agent", data, key, **addresses)
-        print_and_exit(*serve_agent(node, None, replan, follow=follow, out=out, unmasked=unmasked))
+        with launched(file, "agent", as_owner, data, key, **addresses) as node:
+            ending = serve_agent(node, None, replan, follow=follow, out=out, unmasked=unmasked)
+        print_and_exit(*ending)
 
     return agent
 
@@ -134,5 +138,6 @@ def keygen_main() -> None:
 
 
 def main() -> None:
+    limit_threads()
     log_to(logging.StreamHandler())
     app(prog_name="pushsa-agent")

@@ -32,6 +32,15 @@ class ClusterError(PushsaError):
     exit_code = 4
 
 
+INTERRUPTED_EXIT_CODE = 130
+FAILED_EXIT_CODES = (InputError.exit_code, DivergedError.exit_code, ClusterError.exit_code)
+OWN_EXIT_CODES = (0, *FAILED_EXIT_CODES, INTERRUPTED_EXIT_CODE)  # any other is a crash
+
+
+def describe_exit(code: int) -> str:
+    return f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
+
+
 @contextmanager
 def blaming(file: object) -> Iterator[None]:
     """Put a file's name on input errors that have none."""

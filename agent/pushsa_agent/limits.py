@@ -1,8 +1,9 @@
 """How large things may be. Past a limit, pushsa refuses at once."""
 
+import math
 import os
-from pathlib import Path
 
+from pushsa_agent import cgroups
 from pushsa_agent.errors import InputError
 
 AGENTS = 1_000_000
@@ -24,10 +25,17 @@ MESSAGE_BYTES = 2**28
 
 
 def cores() -> int:
-    """How many this process may use. NUMBA_NUM_THREADS lowers it."""
+    """How many this process may use. A container's quota and NUMBA_NUM_THREADS lower it."""
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     wanted = os.environ.get("NUMBA_NUM_THREADS", "")
-    return min(count or 1, int(wanted) or 1) if wanted.isdecimal() else count or 1
+    asked = int(wanted) if wanted.isdecimal() else math.inf
+    return max(1, int(min(count or 1, cgroups.cores(), asked)))
+
+
+def limit_threads() -> None:
+    """Before NumPy loads. Its BLAS would start a spinning thread for every core of the host."""
+    if cgroups.cores() < math.inf:
+        os.environ.setdefault("OMP_NUM_THREADS", str(cores()))
 
 
 def require_at_most(what: str, count: float, limit: int, cure: str = "") -> None:
@@ -36,10 +44,8 @@ def require_at_most(what: str, count: float, limit: int, cure: str = "") -> None
 
 
 def require_memory(what: str, needed_bytes: float, cure: str) -> None:
-    available = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    container = Path("/sys/fs/cgroup/memory.max")
-    if container.exists() and (text := container.read_text().strip()).isdecimal():
-        available = min(available, int(text))
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    available = min(physical, cgroups.memory_bytes())
     if needed_bytes > 0.8 * available:
         raise InputError(
             f"{what} would need about {needed_bytes / 1e9:,.1f} GB of memory, and this machine "

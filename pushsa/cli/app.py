@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from pushsa.cli import checking, deploying, predicting, runs, studies
+from pushsa.cli import checking, deploying, predicting, processes, runs, studies
 from pushsa_agent.cli import with_exit_codes
+from pushsa_agent.limits import limit_threads
 
 _PANELS = (
     ("Run", runs),
@@ -14,6 +15,7 @@ _PANELS = (
     ("Before a run", checking),
     ("Before a run", predicting),
     ("Many machines", deploying),
+    ("Many machines", processes),
 )
 
 app = typer.Typer(
@@ -58,4 +60,5 @@ for _panel, _module in _PANELS:
 
 
 def main() -> None:
+    limit_threads()
     app(prog_name="pushsa")

@@ -1,25 +1,15 @@
-"""The commands that put a cluster on many machines."""
+"""The commands that prepare a cluster for many machines."""
 
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from pushsa.cli.options import JsonOption, OverrideArguments, ServeOption, SkipChecksOption
+from pushsa.cli.options import JsonOption, OverrideArguments, SkipChecksOption
 from pushsa_agent.cli import (
-    AdvertiseOption,
-    CoordinatorOption,
-    ListenOption,
-    ProcessArgument,
-    UnmaskedOption,
-    agent_command,
     keygen,
 )
-
-if TYPE_CHECKING:
-    from pushsa_agent.site.node import Node
-    from pushsa_agent.site.program_file import Briefing
 
 commands = typer.Typer()
 
@@ -29,11 +19,6 @@ class Engine(StrEnum):
     compose = "compose"
     kubernetes = "kubernetes"
     slurm = "slurm"
-
-
-ResultsOption = Annotated[
-    Path, typer.Option(metavar="DIR", help="The run folder. An unfinished run in it is resumed.")
-]
 
 
 @commands.command(
@@ -77,6 +62,14 @@ def deploy(
     image: Annotated[
         str, typer.Option(metavar="NAME", help="The image, for compose and kubernetes.")
     ] = "pushsa",
+    agent_image: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="The agents' image, with the light package.",
+            show_default="--image with -agent after its name",
+        ),
+    ] = None,
     keys: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="The NAME.pub of sites that made their own keys."),
@@ -115,6 +108,7 @@ def deploy(
             address=address,
             data=data,
             image=image,
+            agent_image=agent_image,
             keys=keys,
             unmasked=unmasked,
             skip_checks=skip_checks,
@@ -132,101 +126,3 @@ def deploy(
 
 
 commands.command(epilog="Example: pushsa keygen north --out keys")(keygen)
-
-
-@commands.command(epilog="Example: pushsa coordinator cluster/coordinator.toml")
-def coordinator(
-    file: ProcessArgument, address: CoordinatorOption = None, listen: ListenOption = None
-) -> None:
-    """Run a deployment's coordinator, which publishes the schedule and leads recoveries."""
-    from pushsa.deployment.serving import serve_coordinator
-    from pushsa_agent.site.node import Node, raise_unless_finished
-
-    node = Node.read(file, "coordinator", coordinator=address, listen=listen)
-    raise_unless_finished(serve_coordinator(node))
-
-
-@commands.command(epilog="Example: pushsa oracle cluster/oracle.toml")
-def oracle(
-    file: ProcessArgument,
-    address: CoordinatorOption = None,
-    listen: ListenOption = None,
-    advertise: AdvertiseOption = None,
-) -> None:
-    """Run a deployment's oracle, which publishes the samples."""
-    from pushsa.deployment.serving import run_oracle
-
-    run_oracle(file, coordinator=address, listen=listen, advertise=advertise)
-
-
-@commands.command(epilog="Example: pushsa collector cluster/collector.toml --out results")
-def collector(
-    file: ProcessArgument,
-    out: ResultsOption,
-    address: CoordinatorOption = None,
-    listen: ListenOption = None,
-    advertise: AdvertiseOption = None,
-    serve: ServeOption = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Run a deployment's collector, which keeps the checkpoints and writes the results."""
-    from pushsa_agent.site.node import Node
-
-    node = Node.read(file, "collector", coordinator=address, listen=listen, advertise=advertise)
-    _collect(node, out, serve, as_json)
-
-
-def _replan(node: "Node") -> "Briefing":
-    from pushsa.deployment.agents import replan
-
-    return replan(node)
-
-
-commands.command(epilog="Example: pushsa agent cluster/agent-0.toml --data mine.csv")(
-    agent_command(_replan)
-)
-
-
-@commands.command(epilog="Example: mpirun -n 11 pushsa rank cluster --out results")
-def rank(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder from `pushsa deploy`.")],
-    out: ResultsOption,
-    address: CoordinatorOption = None,
-    serve: ServeOption = None,
-    unmasked: UnmaskedOption = False,
-    as_json: JsonOption = False,
-) -> None:
-    """Run the process of a deployment that this MPI or Slurm rank stands for.
-
-    The coordinator, the oracle if there is one, and the collector come first. The agents follow.
-    """
-    from pushsa.deployment.ranks import member_of_rank
-    from pushsa_agent.protocol.members import COLLECTOR, ORACLE, role_of, slug
-    from pushsa_agent.site.agent import serve_agent
-    from pushsa_agent.site.node import Node, raise_unless_finished
-
-    member = member_of_rank(folder)
-    node = Node.read(folder / f"{slug(member)}.toml", role_of(member), coordinator=address)
-    if member == COLLECTOR:
-        _collect(node, out, serve, as_json)
-        return
-    if member >= 0:
-        outcome = serve_agent(node, replan=_replan, unmasked=unmasked)[0]
-    else:
-        from pushsa.deployment.serving import serve_coordinator, serve_oracle
-
-        outcome = serve_oracle(node) if member == ORACLE else serve_coordinator(node)
-    # mpirun kills every rank when one fails, so the collector alone exits with the run's code.
-    if outcome.status == "refused":
-        raise_unless_finished(outcome)
-
-
-def _collect(node: "Node", out: Path, serve: str | None, as_json: bool) -> None:
-    from pushsa.cli.printing import print_run
-    from pushsa.deployment.collecting import serve_collector
-    from pushsa.storage.summary import read_summary
-    from pushsa_agent.site.node import raise_unless_finished
-
-    outcome = serve_collector(node, out, serve)
-    print_run(read_summary(out), out, as_json)
-    raise_unless_finished(outcome)

@@ -43,11 +43,13 @@ def run(
     """Run an experiment, and leave its results and report in a folder."""
     from pushsa import running
     from pushsa.cli.printing import print_run
+    from pushsa.console import stamp_unless_terminal
     from pushsa.inputs.loading import load_experiment, parse_overrides
     from pushsa.live.launching import live_server
     from pushsa.storage.folder import claim_folder
     from pushsa.storage.summary import read_summary
 
+    stamp_unless_terminal("run")
     loaded = load_experiment(experiment, parse_overrides(overrides or ()))
     plan = running.prepare(loaded, on.value, skip_checks)
     with live_server(serve) as serve_folder:
@@ -68,10 +70,12 @@ def resume(
     """Go on from a run's last checkpoint, or extend it with rounds=N or stop.samples=N."""
     from pushsa import running
     from pushsa.cli.printing import print_run
+    from pushsa.console import stamp_unless_terminal
     from pushsa.inputs.loading import parse_overrides
     from pushsa.live.launching import live_server
     from pushsa.storage.summary import read_summary
 
+    stamp_unless_terminal("resume")
     changes = parse_overrides(overrides or ())
     with live_server(serve) as serve_folder:
         display = running.Display(True, serve=serve_folder)

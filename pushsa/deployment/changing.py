@@ -7,6 +7,7 @@ import shlex
 from dataclasses import replace
 from pathlib import Path
 
+from pushsa.deployment import compose
 from pushsa.deployment.placement import Placement
 from pushsa.deployment.process_file import write_process_file
 from pushsa.deployment.public import read_public, rewrite_public
@@ -64,15 +65,13 @@ def change_agents(
     public, to = read_public(public_folder, manifest, overrides), options["to"]
     if own_keys and to != "hosts":
         raise InputError("--keys is for sites that start their own agents, as with --to hosts.")
-    placement = place(
-        public.plan, manifest.name, to, options["address"], options["data"], options["image"]
-    )
+    placement = place(public.plan, manifest.name, **options)
     placement = replace(placement, unmasked=bool(manifest.planned["why_unmasked"]))
     if data:
-        own_data = place(
-            public.plan, manifest.name, to, options["address"], data, options["image"]
-        ).data
+        own_data = place(public.plan, manifest.name, **options | {"data": data}).data
         placement.data.update({agent: own_data[agent] for agent in new})
+    if to == "compose":
+        compose.require_files(placement.data[agent] for agent in new if agent in placement.data)
     try:
         for agent in new:
             secret = made[agent].secret if agent in made else ""

@@ -12,6 +12,7 @@ DEFAULT_PORT = 7470
 CLUSTER_MOUNT = "/srv/cluster"
 RESULTS_MOUNT = "/srv/results"
 DATA_MOUNT = "/srv/data"
+HEALTH_FILE = "/tmp/pushsa-alive"
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,9 @@ class Placement:
     first_port: int | None
     data: dict[int, Path]  # each agent's private file
     image: str
+    agent_image: str
     restarts: int
+    timeout_s: float
     unmasked: bool = False  # then the launch files give each site's consent
 
     @property
@@ -37,6 +40,11 @@ class Placement:
         """The services' come first, and the coordinator's is for the schedule. 0 is any port."""
         rank = member + 3 if member >= 0 else -1 - member
         return self.first_port + rank if self.first_port else 0
+
+
+def agent_image_for(image: str) -> str:
+    """A digest names one image, and tells nothing of another."""
+    return image if "@" in image else re.sub(r"(:[^:/]*)?$", r"-agent\g<0>", image, count=1)
 
 
 def safe_name(experiment_name: str) -> str:

@@ -10,6 +10,7 @@ from pushsa_agent.site.manifest import PUBLIC, read_manifest
 # mpirun comes first: inside a Slurm job, its processes inherit Slurm's variables too.
 _VARIABLES = (
     ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "mpirun -n"),
+    ("PMI_RANK", "PMI_SIZE", "mpiexec -n"),  # MPICH and Intel MPI
     ("SLURM_PROCID", "SLURM_NTASKS", "srun -n"),
 )
 
@@ -30,6 +31,6 @@ def member_of_rank(folder: Path) -> int:
             )
         return ranks[os.environ[rank]]
     raise InputError(
-        "neither OMPI_COMM_WORLD_RANK nor SLURM_PROCID is set. Start this command with "
+        "none of OMPI_COMM_WORLD_RANK, PMI_RANK and SLURM_PROCID is set. Start this command with "
         f"mpirun -n {needed} or srun -n {needed}."
     )

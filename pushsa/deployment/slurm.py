@@ -20,18 +20,9 @@ results=${{1:-$cluster/results}}
 coordinator=$(hostname):{port}
 export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
-# Slurm restarts no task, so each restarts its own process, unless that ended of its own accord.
-task='
-trap "stopping=yes" TERM INT
-for try in {{0..{restarts}}}; do
-    pushsa rank "$@"
-    code=$?
-    if [[ $stopping || $code =~ ^(0|2|3|4|130)$ ]]; then break; fi
-done
-exit $code'
-
-exec srun --label --wait=120 --distribution=block \\
-    bash -c "$task" task "$cluster" --out "$results" --coordinator "$coordinator"{consent}
+# A task restarts its own process, and the processes end each other.
+exec srun --label --wait=0 --kill-on-bad-exit=0 --distribution=block \\
+    pushsa rank "$cluster" --out "$results" --coordinator "$coordinator"{consent}
 """
 
 
@@ -44,7 +35,6 @@ def write(placement: Placement, folder: Path) -> list[str]:
         tasks=len(placement.members),
         folder=shlex.quote(str(folder.resolve())),
         port="$((20000 + SLURM_JOB_ID % 10000))" if is_free else placement.coordinator_port,
-        restarts=placement.restarts,
         consent=" --unmasked" * placement.unmasked,
     )
     script.write_text(text, encoding="utf-8")

@@ -10,7 +10,13 @@ from typing import NamedTuple
 
 from pushsa.analysis.setup import Setup
 from pushsa.deployment import compose, hosts, kubernetes, slurm
-from pushsa.deployment.placement import DEFAULT_PORT, Placement, safe_name
+from pushsa.deployment.placement import (
+    DEFAULT_PORT,
+    HEALTH_FILE,
+    Placement,
+    agent_image_for,
+    safe_name,
+)
 from pushsa.deployment.process_file import write_process_file
 from pushsa.deployment.public import write_public
 from pushsa.deployment.site_keys import on_privacy, read_site_keys
@@ -55,17 +61,20 @@ def deploy(
     address: str | None = None,
     data: str | None = None,
     image: str = "pushsa",
+    agent_image: str | None = None,
     keys: Path | None = None,
     unmasked: bool = False,
     skip_checks: bool = False,
 ) -> Deployed:
     with blaming(experiment.origin):
         plan, why_not = _plan(experiment, data is not None, unmasked, skip_checks)
-        placement = place(plan, experiment.name, to, address, data, image)
+        placement = place(plan, experiment.name, to, address, data, image, agent_image)
     if keys and to != "hosts":
         raise InputError("--keys is for sites that start their own agents. Use --to hosts.")
     own_keys = read_site_keys(keys, plan.setup.network.names) if keys else {}
     placement = replace(placement, unmasked=bool(why_not))
+    if to == "compose":
+        compose.require_files(placement.data.values())
     if out.is_dir() and any(out.iterdir()):
         raise InputError("this folder is not empty. Choose a new one with --out.", out)
     claim_folder(out, "")
@@ -74,6 +83,7 @@ def deploy(
         if plan.experiment.cluster.min_agents:
             pattern = data if data is None or to == "kubernetes" else str(Path(data).absolute())
             options = {"to": to, "address": placement.address, "data": pattern, "image": image}
+            options["agent_image"] = placement.agent_image
             (out / OPTIONS).write_text(json.dumps(options))
         return Deployed(
             plan,
@@ -156,22 +166,39 @@ def process_file(placement: Placement, member: int, secret_key: str, to: str) ->
         listen=f":{port}" if port and not is_coordinator else "",
         schedule_port=port if is_coordinator else 0,
         data=str(placement.data.get(member, "")) if to in ("hosts", "slurm") else "",
+        restarts={"hosts": None, "kubernetes": 0}.get(to, placement.restarts),  # a Job restarts it
+        health_file=HEALTH_FILE * (to == "kubernetes"),
     )
 
 
 def place(
-    plan: Plan, name: str, to: str, address: str | None, data: str | None, image: str
+    plan: Plan,
+    name: str,
+    to: str,
+    address: str | None,
+    data: str | None,
+    image: str,
+    agent_image: str | None = None,
 ) -> Placement:
     setup, spec, members = plan.setup, plan.experiment.cluster, ClusterPlan(plan).cluster().members
     if setup.problem.missing_part and not setup.is_private and to != "hosts":
         raise InputError(f"{setup.problem.missing_part} For that, use --to hosts.")
-    if not re.fullmatch(r"[A-Za-z0-9][\w.:/@-]*", image):
-        raise InputError(f"--image {image!r} is not the name of a container image.")
+    images = image, agent_image or agent_image_for(image)
+    for option, given in zip(("--image", "--agent-image"), images, strict=True):
+        if not re.fullmatch(r"[A-Za-z0-9][\w.:/@-]*", given):
+            raise InputError(f"{option} {given!r} is not the name of a container image.")
     name = safe_name(name)
     host, port = _coordinator(to, name, address or spec.address or "")
     files = _private_files(plan, to, data)
     placement = Placement(
-        name, members, f"{host}:{port}", spec.first_port, files, image, spec.restarts
+        name,
+        members,
+        f"{host}:{port}",
+        spec.first_port,
+        files,
+        *images,
+        spec.restarts,
+        spec.timeout_s,
     )
     if to == "kubernetes" and not spec.first_port:
         placement = replace(placement, first_port=port + 1)  # a Service must name its ports

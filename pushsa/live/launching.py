@@ -4,7 +4,6 @@ import logging
 import os
 import socket
 import subprocess
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,7 +11,7 @@ from pathlib import Path
 from pushsa_agent.errors import InputError
 from pushsa_agent.protocol.ports import LinkError
 from pushsa_agent.transport import addresses
-from pushsa_coordinator.launch.local import ONE_THREAD
+from pushsa_coordinator.launch.children import child_environment, python_module
 
 log = logging.getLogger("pushsa")
 
@@ -72,11 +71,10 @@ def _listen(host: str, port: int) -> socket.socket:
 def _start(listener: socket.socket, host: str, folder: Path) -> subprocess.Popen[bytes]:
     arguments = str(listener.fileno()), host, str(folder.resolve())
     return subprocess.Popen(
-        # -P keeps the user's folder, with any random.py, out of its imports.
-        [sys.executable, "-P", "-m", "pushsa.live.server", *arguments],
+        [*python_module("pushsa.live.server"), *arguments],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         pass_fds=[listener.fileno()],
-        env=os.environ | ONE_THREAD,
+        env=child_environment(),
         start_new_session=True,  # Ctrl-C reaches only the caller
     )

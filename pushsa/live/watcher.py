@@ -57,7 +57,7 @@ class Watcher:
         else:
             summary = with_running_estimate(summary, progress)
             current = {key: progress.get(key, value) for key, value in current.items()}
-            current["rate"] *= state == "running"
+            current |= {} if state == "running" else {"rate": 0.0}
             text = f"{describe(progress | current).capitalize()}." if progress else ""
         has_answer = summary["estimate"] and None not in summary["estimate"]
         agents = _agents(summary, current["agents"], state)

@@ -16,10 +16,10 @@ from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
 
 from pushsa.sweeps.worker import STOP_TIMEOUT_S
+from pushsa_agent.errors import describe_exit
 from pushsa_agent.limits import cores
 from pushsa_agent.protocol.messages import Outcome
-from pushsa_coordinator.launch.local import ONE_THREAD
-from pushsa_coordinator.launch.restarts import describe_exit
+from pushsa_coordinator.launch.children import child_environment, python_module
 
 Job = tuple[bytes, Path]  # the arguments of `run_cell`
 Outcomes = Generator[dict[Path, Outcome], None, None]
@@ -61,18 +61,14 @@ def run_locally(jobs: Iterator[Job], count: int) -> Outcomes:
 
 
 def _start_worker(stdin: int, threads: int) -> tuple[Connection, subprocess.Popen[bytes]]:
-    package = str(Path(__file__).parents[2])
-    paths = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), package]))
-    # -P keeps the user's folder, with any agent.py or random.py, out of the first imports.
-    command = [sys.executable, "-P", "-m", "pushsa.sweeps.worker"]
     ours, theirs = Pipe()
     with theirs:
         return ours, subprocess.Popen(
-            [*command, str(theirs.fileno()), *map(str, sys.path)],
+            [*python_module("pushsa.sweeps.worker"), str(theirs.fileno()), *map(str, sys.path)],
             stdin=stdin,
             stdout=2,  # what the user's code prints must stay out of `--json`
             pass_fds=[theirs.fileno()],
-            env=os.environ | ONE_THREAD | {"NUMBA_NUM_THREADS": str(threads), "PYTHONPATH": paths},
+            env=child_environment() | {"NUMBA_NUM_THREADS": str(threads)},
             start_new_session=True,  # Ctrl-C reaches only the caller
         )
 

@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import os
+import platform
 import resource
 import shutil
 from contextlib import ExitStack, contextmanager
@@ -11,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import pushsa
-from tests.support.commands import ROOT, invoke
+from tests.support.commands import ROOT, command_json, invoke, invoke_json
 from tests.support.experiments import assert_same_bits, linear, write
 
 FAULTY = """
@@ -148,3 +149,11 @@ def test_a_run_goes_on_once_the_users_file_is_there():
     assert "pushsa resume run" in invoke(*arguments, code=4).stderr
     Path("absent.txt").touch()
     assert pushsa.resume("run").estimate == pytest.approx(2, abs=0.01)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it names an older x86 CPU")
+def test_another_kind_of_cpu_gives_the_same_numbers_to_1e_10():
+    older = {"OPENBLAS_CORETYPE": "Nehalem", "NPY_DISABLE_CPU_FEATURES": "X86_V3 X86_V4"}
+    words = "run", "boyan", "stop.samples=20_000", "tuning=online", "--on", "simulator"
+    there = command_json(*words, env=os.environ | older)
+    assert there["estimate"] == pytest.approx(invoke_json(*words)["estimate"], abs=1e-10, rel=0)

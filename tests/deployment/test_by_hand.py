@@ -89,8 +89,11 @@ def test_sigterm_to_all_leaves_a_run_that_the_collector_resumes(deployment, gate
     assert f"starts at round {summary['rounds']:,}." in cluster.finish()["coordinator"]
     assert_same_bits(cluster.results, gated.expected)
 
-    cluster.start_all()
-    assert "finished already" in cluster.finish()["collector"]
+    cluster.start_all(but=["agent-2"])
+    assert "finished already" in cluster.running.pop("collector").finish()
+    cluster.running["coordinator"].says("Waiting to tell agent 2")
+    cluster.start("agent-2")
+    cluster.finish()
     assert_same_bits(cluster.results, gated.expected)
 
     other = deployment(gated.experiment, {"seed": 1})

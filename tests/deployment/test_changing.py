@@ -151,6 +151,8 @@ def test_an_engine_gets_the_added_agent_and_keeps_the_rest(to):
     Path("sites.toml").write_text(
         '[problem]\nkind = "regression"\nsites = ["a", "b", "c"]\nfeatures = ["x"]\ntarget = "y"\n'
     )
+    for name in ("a", "b", "c", "new $site"):
+        Path(f"{name}.csv").touch()
     invoke(
         "deploy",
         "sites.toml",

@@ -43,6 +43,21 @@ def test_under_mpirun():
     assert_same_bits(pushsa.load("run"), pushsa.run(EXPERIMENT))
 
 
+def test_ranks_on_two_nodes_of_which_the_first_takes_its_own_name_for_loopback():
+    deploy(EXPERIMENT, "first:7470")
+    with lan("first", "second") as hosts:
+        Path("/etc/netns", hosts["first"].namespace, "hosts").write_text("127.0.1.1 first\n")
+        ranks = [
+            hosts["first" if rank < 4 else "second"].pushsa(
+                "rank", "cluster", "--out", "run", env=os.environ | {"PMI_RANK": str(rank)}
+            )
+            for rank in range(5)
+        ]
+        for process in ranks:
+            finish(process)
+    assert_same_bits(pushsa.load("run"), pushsa.run(EXPERIMENT))
+
+
 def test_the_wrong_number_of_ranks_is_explained(monkeypatch):
     invoke("deploy", write(EXPERIMENT), "--to", "slurm", "--out", "cluster")
     monkeypatch.setenv("SLURM_PROCID", "0")
@@ -50,22 +65,41 @@ def test_the_wrong_number_of_ranks_is_explained(monkeypatch):
     assert "srun -n 5" in invoke("rank", "cluster", "--out", "run", code=2).stderr
 
 
-@pytest.mark.thorough
-def test_under_slurm_with_a_task_killed(monkeypatch, tmp_path):
+@pytest.fixture
+def slurm(monkeypatch, tmp_path):
+    """A cluster of one node."""
     host = socket.gethostname().partition(".")[0]
     Path("slurm").mkdir()
     Path("slurm.conf").write_text(SLURM_CONF.format(host=host, folder=tmp_path / "slurm"))
     Path("cgroup.conf").write_text("CgroupPlugin=cgroup/v1")  # which needs none mounted
     monkeypatch.setenv("SLURM_CONF", str(tmp_path / "slurm.conf"))
     monkeypatch.setenv("PATH", f"{BIN}:{os.environ['PATH']}")
-    invoke("deploy", write(LONG), "--to", "slurm", "--out", "cluster")
     with lan(host) as hosts:
         for daemon in ("slurmctld", "slurmd"):
             hosts[host].start(program(daemon), "-D", stdout=None, stderr=None)
         wait_for(lambda: "idle" in hosts[host].start("sinfo").communicate()[0], 20)
-        job = hosts[host].start("sbatch", "--wait", "cluster/run.sbatch")
-        os.kill(await_round("cluster/results", 2000)["1"], 9)
-        finish(job)
+        yield hosts[host]
+
+
+@pytest.mark.thorough
+def test_scancel_leaves_a_fresh_checkpoint(slurm):
+    endless = linear(4, rounds=10**9, cluster={"checkpoint_s": 1e6, "checkpoint_rounds": 10**9})
+    invoke("deploy", write(endless), "--to", "slurm", "--out", "cluster")
+    job = slurm.run("sbatch", "--parsable", "cluster/run.sbatch").stdout.strip()
+    await_round("cluster/results", 2000)
+    slurm.run("scancel", job)
+    wait_for(lambda: not slurm.run("squeue", "--noheader").stdout)
+    summary = read("cluster/results", "summary.json")
+    assert summary["status"] == "interrupted", Path(f"slurm-{job}.out").read_text()
+    assert pushsa.load("cluster/results").summary["rounds"] > 2000
+
+
+@pytest.mark.thorough
+def test_under_slurm_with_a_task_killed(slurm):
+    invoke("deploy", write(LONG), "--to", "slurm", "--out", "cluster")
+    job = slurm.start("sbatch", "--wait", "cluster/run.sbatch")
+    os.kill(await_round("cluster/results", 2000)["1"], 9)
+    finish(job)
     result = pushsa.load("cluster/results")
     assert result.summary["recoveries"] >= 1
     assert_same_bits(result, pushsa.run(LONG))

@@ -59,3 +59,14 @@ def test_a_link_that_cannot_be_made_is_named(advertised, complaint):
         hosts["far"].run_member("agent-1", "--advertise", advertised)
         *_, collector = map(hosts["coordinator"].run_member, ["agent-0", *SERVICES])
         assert complaint in finish(collector, 4).stderr
+
+
+def test_a_site_that_takes_no_inbound_connection_is_told_what_it_needs():
+    deploy(linear(2, cluster={"liveness_s": 1}))
+    with lan("coordinator", "far") as hosts:
+        hosts["far"].drop("firewall", "tcp flags syn / syn,ack")
+        site = hosts["far"].run_member("agent-1", "--listen", ":7600")
+        for name in ("agent-0", *SERVICES):
+            hosts["coordinator"].run_member(name)
+        told = finish(site, 4).stderr
+    assert "The host of agent 1 must accept inbound TCP connections on port 7600" in told

@@ -87,7 +87,7 @@ def test_the_key_is_asked_for_once_a_connection(start, monkeypatch):
     monkeypatch.setattr(share_receiver, "sender_of", lambda f: asked.append(f) or sender_of(f))
     sender, receiver = start(0), start(1)
     for connections in (1, 2):
-        sender.disconnect()
+        sender.reset("")
         sender.connect(1, receiver.address)
         for _ in range(3):
             sender.share([1], *SHARE)

@@ -34,9 +34,10 @@ class Tap:
         self._socket.bind(("127.0.0.1", 0))
         self._socket.settimeout(30)
 
-    def agent(self, number, keys=None):
+    def agent(self, number, keys=None, epoch_id="first"):
         end = Datagrams(number, keys or KEYS[number], lambda who, frame: (who, wire.decode(frame)))
         self._stack.enter_context(end.socket).bind(("127.0.0.1", 0))
+        end.reset(epoch_id)
         end.connect(1 - number, self._socket.getsockname())
         return end
 
@@ -109,7 +110,7 @@ def test_the_largest_parcel_goes_unfragmented_and_a_larger_one_not_at_all(tap):
     assert not tap.taken()
 
 
-def test_a_datagram_is_secret_and_of_use_only_unchanged_to_the_process_that_asked(tap):
+def test_a_datagram_is_secret_and_of_use_only_unchanged_and_in_its_epoch(tap):
     sender, receiver = tap.agent(0), tap.agent(1)
     tap.request_datagrams(receiver, sender)
     sender.send_copy(1, PARCEL)
@@ -120,8 +121,21 @@ def test_a_datagram_is_secret_and_of_use_only_unchanged_to_the_process_that_aske
         datagram[:at] + bytes([byte ^ 1]) + datagram[at + 1 :] for at, byte in enumerate(datagram)
     ]
     assert not tap.deliver([*cut_short, *changed, datagram + bytes(9000)], receiver)
-    assert not tap.deliver([datagram], tap.agent(1))  # the same keys, in a later run
+    assert not tap.deliver(
+        [datagram], tap.agent(1, epoch_id="later")
+    )  # the same keys, in a later run
     assert tap.deliver([datagram], receiver) == [(0, PARCEL)]
+
+
+def test_a_request_that_is_replayed_is_refused(tap):
+    sender, later = tap.agent(0), tap.agent(0, epoch_id="later")
+    tap.agent(1).request_datagrams(0)
+    request = tap.taken()
+    for end, copies in [(sender, COPIES_PER_REQUEST), (sender, 0), (later, 0)]:
+        tap.deliver(request, end)
+        for _ in range(COPIES_PER_REQUEST):
+            end.send_copy(1, PARCEL)
+        assert len(tap.taken()) == copies
 
 
 @pytest.mark.parametrize("requester", ["another run's agent", "the sender itself"])

@@ -111,7 +111,7 @@ class Process(PeerChannel):
     def __init__(self, world, member, restarts):
         self.world, self.member = world, member
         self.name = f"{member}/{next(world.serial)}"
-        self.disconnect()
+        self.reset("")
         self.paused_until, self.wake_at, self.lost_s = 0.0, None, 0.0
         identity = Identity(member, self.name, restarts, "host", 0, f"{self.name}:1", "", "")
         identity, cluster = identity._replace(is_live=world.is_live), world.jobs.cluster
@@ -159,7 +159,7 @@ class Process(PeerChannel):
         joined_at = self.world.now + self.world.rng.uniform(0, 0.05)  # PUB's slow joiner
         self.topics[member] = address.partition(":")[0], topic, joined_at
 
-    def disconnect(self):
+    def reset(self, epoch_id):
         self.subscriber = object()  # what is on its way to a closed socket never arrives
         self.outlets, self.topics = {COORDINATOR: None}, {}
 

@@ -28,7 +28,7 @@ CHROMIUM_OPTIONS = [
 def shared_data(name):
     path = ROOT.parent / "shared" / "data" / name
     if not path.exists():
-        pytest.skip(f"{name} is not beside the checkout")
+        pytest.skip(f"{name} is not in ../shared/data; docs/accuracy.md says where it is from")
     return path
 
 
@@ -77,5 +77,5 @@ def invoke_json(*arguments, code=0):
 
 def program(name):
     if not (path := shutil.which(name)):
-        pytest.skip(f"{name} is not installed")
+        pytest.skip(f"{name} is not installed; .ci/tools installs it")
     return path

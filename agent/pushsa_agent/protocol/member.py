@@ -22,6 +22,7 @@ from pushsa_agent.protocol.ports import Clock, LinkError, Messenger, Timing
 log = logging.getLogger("pushsa")
 
 ERROR_IN_CODE = "An error stopped"
+STOPPED = Outcome("left", "Stopped by a signal.")
 
 
 def describe_error(who: str, error: Exception) -> str:
@@ -111,7 +112,8 @@ class Member(ABC):
 
     def interrupt(self) -> None:
         # A scheduler signals every process at once: stay for the coordinator's last checkpoint.
-        self._leave_at = min(self._leave_at, self._clock() + self.context.timing.shutdown_s)
+        stay_s = self.context.timing.shutdown_s * self.ready
+        self._leave_at = min(self._leave_at, self._clock() + stay_s)
 
     def beat(self) -> None:
         self._beat_at = self._clock() + self.context.timing.heartbeat_s
@@ -131,7 +133,7 @@ class Member(ABC):
     def _mind_deadlines(self, now: float) -> None:
         timing, silence = self.context.timing, now - self._heard_at
         if now >= self._leave_at:
-            self._leave(self.verdict or Outcome("left", "Stopped by a signal."))
+            self._leave(self.verdict or STOPPED)
         elif silence > (timing.timeout_s if self._joined else timing.join_timeout_s):
             reason = f"The coordinator has not answered for {silence:.0f} s."
             self._leave(self.verdict or Outcome("failed", reason))

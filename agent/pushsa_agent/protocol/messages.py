@@ -137,6 +137,7 @@ class Start(NamedTuple):
     added: tuple[
         tuple[int, str, str], ...
     ] = ()  # since the deployment: number, name and public key
+    epoch_id: str = ""  # unlike its number, never used again, even in another run
 
 
 class Grant(NamedTuple):

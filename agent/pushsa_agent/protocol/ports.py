@@ -64,8 +64,8 @@ class Messenger(PeerChannel, Protocol):
     def subscribe(self, member: int, address: str, topic: int) -> None:
         """An address with no host is on the coordinator's."""
 
-    def disconnect(self) -> None:
-        """Undo every `connect` and `subscribe`, and drop what is queued on them."""
+    def reset(self, epoch_id: str) -> None:
+        """For a new epoch: undo every `connect` and `subscribe`, and drop what is queued."""
 
 
 class Role(Protocol):

@@ -41,7 +41,7 @@ class Reporter(Member):
             case Start() if sender == COORDINATOR and message.epoch > self.epoch:
                 self.epoch, self.round, self.ready = message.epoch, message.round, False
                 self._sequence = count()
-                self.context.network.disconnect()
+                self.context.network.reset(message.epoch_id)
                 self.context.network.connect(COLLECTOR, message.collector)
                 self.life = self.start(self._unsealed(message))
             case Tuning() if sender == COORDINATOR and message.is_after(self._tuning):

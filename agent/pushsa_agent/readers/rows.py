@@ -23,7 +23,7 @@ ALIGNED = " "  # any run of spaces and tabs
 _SEPARATORS = (",", ";", "\t", "|", ALIGNED)
 _TOP_ROWS = 200
 _BYTES_A_BYTE = 10  # of memory, once each cell is a string
-_SHEETS = (".xlsx", ".xlsm")
+SHEETS = (".xlsx", ".xlsm")
 _SHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")
 
 
@@ -88,7 +88,7 @@ def layouts(
 ) -> list[Layout]:
     if suffix in (".xls", ".ods", ".numbers"):
         raise InputError(f"pushsa does not read {suffix} files. Save it as .xlsx or CSV.")
-    if suffix in _SHEETS:
+    if suffix in SHEETS:
         return [Layout(sheet=each) for each in _sheets(content, sheet)]
     limits.require_memory("Reading this table", _BYTES_A_BYTE * len(content), "Use fewer rows.")
     text = decode(content, encoding).encode()

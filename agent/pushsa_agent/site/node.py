@@ -4,14 +4,18 @@ import logging
 import os
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
+from pushsa_agent import limits
 from pushsa_agent.errors import ClusterError, DivergedError, InputError, blaming
 from pushsa_agent.protocol.member import Context
+from pushsa_agent.protocol.members import ORACLE
 from pushsa_agent.protocol.messages import Outcome
-from pushsa_agent.protocol.ports import LinkError, Role
+from pushsa_agent.protocol.ports import LinkError, Role, Timing
+from pushsa_agent.protocol.quitting import quitting_role
 from pushsa_agent.site.keys import read_key
 from pushsa_agent.site.manifest import PUBLIC, Manifest, read_manifest
 from pushsa_agent.site.process_file import ProcessFile, read_process_file
@@ -86,15 +90,31 @@ class Node:
         def should_leave() -> bool:
             nonlocal look_at
             on_tick()
-            if not follows_folder or time.monotonic() < look_at:
+            if time.monotonic() < look_at:
                 return False
             look_at = time.monotonic() + cluster.timing.heartbeat_s
-            return self.successor() is not None
+            if self.process.health_file:
+                with suppress(OSError):
+                    Path(self.process.health_file).touch()
+            return follows_folder and self.successor() is not None
 
         try:
-            return serve(new_role, cluster, config, should_leave)
+            outcome = serve(new_role, cluster, config, should_leave)
         except LinkError as error:
             raise ClusterError(str(error)) from None
+        if outcome.status == "refused":  # so the coordinator answers at once, or has ended too
+            self.quit(4 * cluster.timing.heartbeat_s)
+        return outcome
+
+    def quit(self, patience_s: float) -> None:
+        """Under an engine, have the run end. By hand, it waits for the fault to be mended."""
+        if self.process.restarts is None:
+            return
+        keys, timing = self.manifest.keys, Timing(timeout_s=patience_s, join_timeout_s=patience_s)
+        names = [str(member) for member in sorted(keys) if member >= 0]
+        cluster = ClusterConfig(names, "", timing, limits.MESSAGE_BYTES, 0, False, ORACLE in keys)
+        with suppress(LinkError):
+            serve(quitting_role, cluster, replace(self.config, advertise=""))
 
     def serve_each(self, serve_one: Callable[["Node"], Outcome]) -> Outcome:
         """As this node, and then as each of its successors."""

@@ -18,7 +18,7 @@ from pushsa_agent.transport.sockets import ProcessConfig
 
 log = logging.getLogger("pushsa")
 
-_NUMBERS = ("agent", "schedule_port")
+_NUMBERS = ("agent", "schedule_port", "restarts")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +31,8 @@ class ProcessFile:
     advertise: str = ""
     schedule_port: int = 0
     data: str = ""  # from this file's folder
+    restarts: int | None = None  # given where an engine starts it, and nobody is watching
+    health_file: str = ""  # touched while its loop turns
     # Of a site whose table the deployer read. The rows are here unless the site reads it too.
     rows_digest: str = ""
     rows: str = field(default="", repr=False)

@@ -73,6 +73,16 @@ def read_briefing(folder: Path, may_run_code: bool) -> Briefing:
     return briefing
 
 
+def needs_full_package(folder: Path) -> bool:
+    """Whether the program names any code but the light package's own."""
+    names: list[str] = []
+    json.loads(
+        (folder / _STRUCTURE).read_bytes(),
+        object_hook=lambda value: names.append(value.get("code") or value.get("class") or ""),
+    )
+    return any(name and not name.startswith("pushsa_agent.") for name in names)
+
+
 def _is_record(kind: Any) -> bool:
     return is_dataclass(kind) or hasattr(kind, "_asdict")
 

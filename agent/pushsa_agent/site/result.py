@@ -48,8 +48,7 @@ class SiteResult:
             self.write("running")
 
     def write(self, status: str) -> Result:
-        assert self.agent
-        self._written = answer = self.agent.answer
+        self._written = answer = self.agent.answer if self.agent else None
         self._written_facts = self._facts()
         result = {
             "status": status,
@@ -58,7 +57,7 @@ class SiteResult:
             "interval": _listed(answer and answer.interval),
             "interval_kind": self._kind,
             "standard_error": _listed(answer and answer.standard_error),
-            "theta": _listed(self.agent.theta()),
+            "theta": _listed(self.agent.theta() if self.agent else None),
             "samples": answer.samples if answer else 0,
             "settled": answer and answer.is_settled,
             "no_interval": answer.no_interval if answer else "there is no estimate yet",

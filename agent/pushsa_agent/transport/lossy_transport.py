@@ -78,9 +78,9 @@ class LossyTransport(Transport):
             self._misses[sender] = 0
             yield sender, message
 
-    def disconnect(self) -> None:
-        super().disconnect()
-        self._datagrams.disconnect()
+    def reset(self, epoch_id: str) -> None:
+        super().reset(epoch_id)
+        self._datagrams.reset(epoch_id)
         while self._push_monitors:
             self._unwatch(self._push_monitors.pop())
 

@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager
 
 import numpy as np
 
-from pushsa_agent.protocol.member import Context
+from pushsa_agent.protocol.member import STOPPED, Context
 from pushsa_agent.protocol.messages import Identity, Outcome
 from pushsa_agent.protocol.ports import LinkError, Role
 from pushsa_agent.transport import addresses
@@ -46,7 +46,10 @@ def serve(
 ) -> Outcome:
     """Run a role to its end. Raises LinkError if it cannot listen or reach the coordinator."""
     incarnation = os.urandom(16).hex()  # and the nonce of its masks
-    own_host = _find_route(config, cluster.timing.join_timeout_s)
+    try:
+        own_host = _find_route(config, cluster.timing.join_timeout_s)
+    except KeyboardInterrupt:
+        return STOPPED
     with (
         closing(
             _transport_for(cluster, config)(cluster, config, incarnation, own_host)
@@ -116,12 +119,17 @@ def _transport_for(cluster: ClusterConfig, config: ProcessConfig) -> type[Transp
 
 
 def _find_route(config: ProcessConfig, timeout_s: float) -> str:
-    """Wait for the coordinator's name to resolve, as a container's does only once it runs."""
+    """This process's host as the others know it; "" for the coordinator's own.
+
+    Waits for the coordinator's name to resolve, as a container's does only once it runs.
+    """
     host, port = addresses.split(config.coordinator)
     give_up_at, warn_at = time.monotonic() + timeout_s, time.monotonic() + 2
     while True:
         try:
-            return addresses.own_host_towards(host, port)
+            own = addresses.own_host_towards(host, port)
+            # On Debian a host's own name means loopback there, and its real address elsewhere.
+            return "" if addresses.is_loopback(own) and not addresses.is_loopback(host) else own
         except LinkError as error:
             if time.monotonic() > give_up_at:
                 raise LinkError(f"No link to the coordinator at {host}:{port}: {error}") from None

@@ -121,7 +121,7 @@ class Transport:
         config = self._config
         host, port = addresses.split(config.listen)
         public_host, public_port = addresses.split(config.advertise)
-        host = addresses.resolve(host or (addresses.ANY_HOST if public_host else own_host))
+        host = addresses.resolve(host or (not public_host and own_host) or addresses.ANY_HOST)
         publishes = config.member in (COORDINATOR, ORACLE)
         self._data_socket = self._secure.server(zmq.PUB if publishes else zmq.PULL)
         self._shares = ShareReceiver(
@@ -250,7 +250,7 @@ class Transport:
         """In Linux's abstract namespace, where a killed process leaves no file behind."""
         return f"ipc://@pushsa-{self._config.keys.public[agent][:12].encode().hex()}-{port}"
 
-    def disconnect(self) -> None:
+    def reset(self, epoch_id: str) -> None:
         for member in self._outgoing.keys() - {COORDINATOR}:
             socket, _ = self._outgoing.pop(member)
             socket.disable_monitor()

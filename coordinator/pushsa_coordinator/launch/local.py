@@ -21,14 +21,12 @@ from pushsa_agent.protocol.messages import Outcome
 from pushsa_agent.transport.process import signals_noted
 from pushsa_agent.transport.secure import reserve_descriptors
 from pushsa_agent.transport.sockets import ClusterConfig
+from pushsa_coordinator.launch.children import child_environment, python_module
 from pushsa_coordinator.launch.jobs import Jobs
 from pushsa_coordinator.launch.pickling import pickled
 
 log = logging.getLogger("pushsa")
 
-ONE_THREAD = dict.fromkeys(
-    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
-)
 _QUOTED_LOG_BYTES = 4096
 
 
@@ -62,22 +60,14 @@ def launch(jobs: Jobs, logs: Path, lock_fd: int, on_tick: Callable[[], None]) ->
 
 def _start_supervisor(errors: BinaryIO, lock_fd: int) -> subprocess.Popen[bytes]:
     return subprocess.Popen(
-        # -P keeps the user's folder, with any agent.py or random.py, out of the first imports.
-        [sys.executable, "-P", "-m", "pushsa_coordinator.launch.local_supervisor"],
+        python_module("pushsa_coordinator.launch.local_supervisor"),
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=errors,
-        env={**os.environ, **ONE_THREAD, "PYTHONPATH": _own_paths()},
+        env=child_environment(),
         pass_fds=[lock_fd],
         start_new_session=True,  # Ctrl-C reaches only the caller
     )
-
-
-def _own_paths() -> str:
-    """Where the two lower packages are, even if the caller found them through sys.path."""
-    packages = (sys.modules[name].__path__[0] for name in ("pushsa_agent", "pushsa_coordinator"))
-    folders = [str(Path(package).parent) for package in packages]
-    return os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), *folders]))
 
 
 def _wait_for_outcome(

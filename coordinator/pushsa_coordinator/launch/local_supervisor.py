@@ -20,6 +20,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
+from pushsa_agent.errors import describe_exit
+from pushsa_agent.logs import log_to, stamp_log
 from pushsa_agent.protocol.member import describe_error
 from pushsa_agent.protocol.members import COORDINATOR, label, slug
 from pushsa_agent.protocol.messages import Outcome
@@ -28,7 +30,7 @@ from pushsa_agent.transport.secure import new_keys
 from pushsa_agent.transport.sockets import ProcessConfig
 from pushsa_coordinator.launch.cores import pin_to_core
 from pushsa_coordinator.launch.jobs import Jobs
-from pushsa_coordinator.launch.restarts import LEFT_OUT, Restarts, describe_exit
+from pushsa_coordinator.launch.restarts import LEFT_OUT, Restarts
 from pushsa_coordinator.services.coordinator import INTERRUPTED
 
 _MAX_OUTCOME_BYTES = 2**16
@@ -148,6 +150,7 @@ class LocalSupervisor:
             os.dup2(nothing.fileno(), 0)
             os.dup2(file.fileno(), 1)
             os.dup2(file.fileno(), 2)
+        stamp_log(slug(member))
         address = "{}:{}".format(*self._listener.getsockname())
         config = ProcessConfig(
             member, self._keys[member], address, restarts=self._restarts.used[member]
@@ -164,7 +167,8 @@ class LocalSupervisor:
 def main() -> None:
     events_fd = os.dup(1)
     os.dup2(2, 1)  # whatever the user's modules print must not pass for an event
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    log_to(logging.StreamHandler())
+    stamp_log("launcher")
     logging.raiseExceptions = False  # a full disk is reported by the collector
     with signals_noted() as signals:
         sys.path[:] = pickle.load(sys.stdin.buffer)

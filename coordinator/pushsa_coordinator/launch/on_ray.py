@@ -13,18 +13,20 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from pushsa_agent.logs import log_to, stamp_log
 from pushsa_agent.protocol.members import COLLECTOR, COORDINATOR, label, slug
 from pushsa_agent.protocol.messages import Outcome
 from pushsa_agent.protocol.ports import LinkError
 from pushsa_agent.transport import addresses
 from pushsa_agent.transport.process import serve, signals_noted
-from pushsa_agent.transport.secure import new_keys
+from pushsa_agent.transport.secure import Keys, new_keys
 from pushsa_agent.transport.sockets import ClusterConfig, ProcessConfig
 from pushsa_coordinator.launch.jobs import Jobs
 from pushsa_coordinator.launch.pickling import pickled
@@ -68,6 +70,12 @@ def launch(jobs: Jobs, logs: Path, on_tick: Callable[[], None]) -> Outcome:
 class MemberActor:
     """The actor. Its log goes back with its outcome, as its node may not see the run folder."""
 
+    def __init__(self, member: int) -> None:
+        self._keys = new_keys([member])[member]  # the secret never leaves this process
+
+    def public_key(self) -> dict[int, str]:
+        return self._keys.public
+
     def pid(self) -> int:
         return os.getpid()
 
@@ -75,9 +83,10 @@ class MemberActor:
         self, pickled_role: bytes, cluster: ClusterConfig, config: ProcessConfig
     ) -> tuple[Outcome, str]:
         lines, pickles = io.StringIO(), io.BytesIO(pickled_role)
-        style = "%(asctime)s %(levelname)s %(message)s"
-        logging.basicConfig(level=logging.INFO, format=style, stream=lines, force=True)
+        log_to(logging.StreamHandler(lines))
+        stamp_log(slug(config.member))
         sys.path += pickle.load(pickles)  # for the user's modules, where nodes share the files
+        config = replace(config, keys=Keys(config.keys.public, self._keys.secret))
         return serve(pickle.load(pickles), cluster, config), lines.getvalue()
 
 
@@ -85,7 +94,7 @@ class RaySupervisor:
     def __init__(self, jobs: Jobs, logs: Path, coordinator: str) -> None:
         self._jobs = jobs
         self._logs = logs
-        self._keys = new_keys(jobs.cluster.members)
+        self._members = jobs.cluster.needed_members
         self._address = coordinator
         self._restarts = Restarts(jobs, log.warning)
         self._pickled_roles: dict[int, Any] = {}  # in Ray's object store; agents share theirs
@@ -94,8 +103,8 @@ class RaySupervisor:
         self._coordinator_pid: Any = None
 
     def run(self, signals: list[int], on_tick: Callable[[], None]) -> Outcome:
-        for member in self._jobs.cluster.needed_members:
-            self._start(member)
+        if failure := self._start_all():
+            return failure
         give_up_at = float("inf")
         while time.monotonic() < give_up_at:
             on_tick()
@@ -118,28 +127,30 @@ class RaySupervisor:
         futures = list(self._running)
         for future in ray.wait(futures, num_returns=len(futures), timeout=_EXIT_WAIT_S)[0]:
             self._outcome(future)
+        self._kill_all()
+
+    def _kill_all(self) -> None:
         for actor in self._actors.values():
             ray.kill(actor)
-        futures = list(self._running)
+        futures, self._running = list(self._running), {}
         ray.wait(futures, num_returns=len(futures), timeout=_EXIT_WAIT_S)
 
-    def _start(self, member: int) -> None:
-        role = min(member, 0)
-        if role not in self._pickled_roles:
-            self._pickled_roles[role] = ray.put(pickled(sys.path, self._jobs.role(member)))
-        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-        place = here if member in (COORDINATOR, COLLECTOR) else "SPREAD"
-        # All must run at once, however few CPUs there are; asking for none would not spread them.
-        actor = ray.remote(num_cpus=0.001, scheduling_strategy=place)(MemberActor).remote()
-        if member == COORDINATOR:
-            self._coordinator_pid = actor.pid.remote()
-        config = ProcessConfig(
-            member, self._keys[member], self._address, restarts=self._restarts.used[member]
-        )
-        self._actors[member] = actor
-        self._running[actor.serve.remote(self._pickled_roles[role], self._jobs.cluster, config)] = (
-            member
-        )
+    def _start_all(self) -> Outcome | None:
+        self._actors = {member: _new_actor(member) for member in self._members}
+        self._coordinator_pid = self._actors[COORDINATOR].pid.remote()
+        cluster, public = self._jobs.cluster, dict[int, str]()
+        try:
+            asked = [actor.public_key.remote() for actor in self._actors.values()]
+            for own in ray.get(asked, timeout=cluster.timing.join_timeout_s):
+                public |= own
+        except ray.exceptions.RayError as error:
+            return Outcome("failed", f"Ray could not start the processes: {error}")
+        for member, actor in self._actors.items():
+            if (role := min(member, 0)) not in self._pickled_roles:
+                self._pickled_roles[role] = ray.put(pickled(sys.path, self._jobs.role(member)))
+            config = ProcessConfig(member, Keys(public, ""), self._address)
+            self._running[actor.serve.remote(self._pickled_roles[role], cluster, config)] = member
+        return None
 
     def _outcome(self, future: Any) -> Outcome | None:
         """None if the process died, or left a run that goes on."""
@@ -158,10 +169,10 @@ class RaySupervisor:
     def _restart(self, member: int) -> Outcome | None:
         who = label(member, self._jobs.cluster.agent_names)
         if failure := self._restarts.record(member, f"Lost {who}"):
+            self._members.remove(member)
             return None if failure is LEFT_OUT else failure
-        ray.kill(self._actors[member])
-        self._start(member)
-        return None
+        self._kill_all()  # the others would not know its new key
+        return self._start_all()
 
     def _interrupt(self) -> bool:
         """Ask the coordinator to stop at a checkpoint, and say whether it was there to ask."""
@@ -170,3 +181,10 @@ class RaySupervisor:
         except (ray.exceptions.RayError, OSError):
             return False
         return True
+
+
+def _new_actor(member: int) -> Any:
+    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+    place = here if member in (COORDINATOR, COLLECTOR) else "SPREAD"
+    # All must run at once, however few CPUs there are; asking for none would not spread them.
+    return ray.remote(num_cpus=0.001, scheduling_strategy=place)(MemberActor).remote(member)

@@ -9,10 +9,6 @@ from pushsa_coordinator.launch.jobs import Jobs
 LEFT_OUT = Outcome("left")  # the run may go on without it
 
 
-def describe_exit(code: int) -> str:
-    return f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
-
-
 class Restarts:
     def __init__(self, jobs: Jobs, announce: Callable[[str], None]) -> None:
         self.used: Counter[int] = Counter()  # by member

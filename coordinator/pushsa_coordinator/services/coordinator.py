@@ -26,6 +26,7 @@ from pushsa_agent.protocol.messages import (
     Tuning,
 )
 from pushsa_agent.protocol.patience import Patience
+from pushsa_agent.protocol.quitting import QUIT, failure_of
 from pushsa_agent.transport import addresses
 from pushsa_coordinator.services import diagnosis
 from pushsa_coordinator.services.interfaces import messages_at
@@ -38,6 +39,7 @@ from pushsa_coordinator.services.stalls import StallHistory
 log = logging.getLogger("pushsa")
 
 INTERRUPTED = Outcome("interrupted", "Stopped by a signal.")
+_SAME_SIGNAL_S = 0.5  # a scheduler signals this process, and so does its parent
 
 
 @dataclass
@@ -77,7 +79,9 @@ class Coordinator:
         self._doubted: set[int] = set()  # agents whose failure has been logged
 
     def receive(self, sender: int, message: Message) -> None:
-        if isinstance(message, Heartbeat) and self._roster.accept_heartbeat(sender, message):
+        if isinstance(message, Heartbeat) and message.outcome == QUIT and self._can_spare(sender):
+            self._context.network.reply(message.identity.incarnation, Stop(QUIT))
+        elif isinstance(message, Heartbeat) and self._roster.accept_heartbeat(sender, message):
             self._on_heartbeat(sender, message)
         elif isinstance(message, Restored) and sender == COLLECTOR and self._ending is None:
             self._on_restored(message)
@@ -89,17 +93,22 @@ class Coordinator:
             self._answer = message
             self._tell_agents(message)
 
+    def _can_spare(self, member: int) -> bool:
+        attendance = self._job.attendance
+        return member >= 0 and bool(attendance and (attendance.min_agents or attendance.liars))
+
     def _tell_agents(self, message: Message) -> None:
         for member in self._roster.present:
             if member >= 0:
                 self._roster.send(member, message)
 
     def interrupt(self) -> None:
-        if self._attempt and self._attempt.pacer and self._interrupted_at == math.inf:
+        now, first = self._context.clock(), self._interrupted_at
+        self._interrupted_at = min(first, now)
+        if self._attempt and self._attempt.pacer and first == math.inf:
             log.info("Stopping at a checkpoint.")
-            self._interrupted_at = self._context.clock()
             self._attempt.pacer.stop_at_checkpoint()
-        else:
+        elif abs(now - first) > _SAME_SIGNAL_S:
             self._end(INTERRUPTED)
 
     def advance(self) -> float:
@@ -177,7 +186,10 @@ class Coordinator:
         attempt.unready = {*roster.taking_part, *[ORACLE] * context.has_oracle}
         for member in sorted(attempt.unready):
             start = own.epoch, own.round, attempt.restored[member].snapshot
-            roster.send(member, Start(*start, *services, nonces, own.membership, job.added))
+            roster.send(
+                member,
+                Start(*start, *services, nonces, own.membership, job.added, attempt.request_id),
+            )
         attempt.restored, attempt.request_id = {}, ""
         if schedule := job.schedule:
             if job.attendance and own.membership:
@@ -212,7 +224,9 @@ class Coordinator:
         verdicts = [
             beat.outcome for m, beat in self._roster.active().items() if m >= 0 and beat.outcome
         ]
-        if member < 0 or not self._roster.liars or len(verdicts) > self._roster.liars:
+        if outcome == QUIT:
+            self._end(failure_of(self._context.label(member)))
+        elif member < 0 or not self._roster.liars or len(verdicts) > self._roster.liars:
             self._end(outcome)
         elif member not in self._doubted:
             self._doubted.add(member)
@@ -289,7 +303,7 @@ class Coordinator:
     def _stop_members(self, outcome: Outcome) -> None:
         """Stop the collector last: it alone can tell a restarted coordinator the run is over."""
         roster, timing = self._roster, self._context.timing
-        waited_s = self._context.clock() - self._ending_at
+        waited_s = (now := self._context.clock()) - self._ending_at
         running = [
             member
             for member, presence in roster.present.items()
@@ -299,7 +313,13 @@ class Coordinator:
         # A new coordinator gives those that it has not heard from a moment to connect.
         if (others or not roster.is_complete()) and waited_s < 4 * timing.heartbeat_s:
             running = others
-        elif not running or waited_s > timing.liveness_s:
+        elif (late := roster.latecomers()) and self._interrupted_at == math.inf:
+            if now >= self._noticed_at:
+                self._noticed_at = now + timing.liveness_s
+                log.info(
+                    "The run is over. Waiting to tell %s.", diagnosis.names(self._context, late)
+                )
+        elif not running or now - max(self._ending_at, roster.admitted_at) > timing.liveness_s:
             self.outcome = outcome
         for member in running:
             if self._answer and member >= 0:

@@ -35,13 +35,19 @@ def broken_link(context: Context, roster: Roster, epoch: int, published: int | N
     else:
         address = roster[listener].identity.address
     text = f"Nothing gets from {context.label(sender)} to {context.label(receiver)} at {address}."
-    if addresses.is_loopback(addresses.split(address)[0]) and any(
-        not addresses.is_loopback(addresses.split(presence.latest.identity.address)[0])
-        for presence in roster.present.values()
-    ):
-        text += f" No other host can reach a loopback address: give {context.label(listener)}"
-        text += " another with --advertise."
-    return text
+    host, port = addresses.split(address)
+    beats, who = (presence.latest for presence in roster.present.values()), context.label(listener)
+    hosts = {addresses.split(beat.identity.address)[0] for beat in beats}
+    if all(map(addresses.is_loopback, hosts)):
+        return text
+    if addresses.is_loopback(host):
+        cure = f"give {who} another with --advertise"
+        return f"{text} No other host can reach a loopback address: {cure}."
+    text += (
+        f" The host of {who} must accept inbound TCP connections on port {port}. Open it, and fix "
+        "it with --listen :PORT; behind NAT, forward it and give --advertise HOST:PORT."
+    )
+    return text + " Only an exact fit of `sites` needs no inbound port." * (listener >= 0)
 
 
 def _blocked_link(roster: Roster, epoch: int, published: int | None) -> tuple[int, int]:

@@ -46,7 +46,7 @@ class Oracle(Member):
         self.epoch, self.round, self.ready = start.epoch, start.round, True
         self._grants, self._grant, self._sample = {}, None, 0
         self._job.source.restore(start.snapshot.state)
-        network.disconnect()
+        network.reset(start.epoch_id)
         network.connect(COLLECTOR, start.collector)
         self._prober = Prober(self.context, Probe(self.epoch))
         self.beat_soon()

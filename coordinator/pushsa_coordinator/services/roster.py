@@ -10,6 +10,7 @@ from pushsa_agent.protocol.member import Context
 from pushsa_agent.protocol.members import COLLECTOR, COORDINATOR, ORACLE, everyone
 from pushsa_agent.protocol.messages import Heartbeat, Identity, KeepAlive, Message, Outcome, Stop
 from pushsa_agent.protocol.ports import LinkError
+from pushsa_agent.protocol.quitting import QUIT
 from pushsa_agent.transport import addresses
 from pushsa_coordinator.services.attendance import Attendance
 
@@ -96,7 +97,7 @@ class Roster:
         now, identity = self._context.clock(), heartbeat.identity
         current = self.present.get(sender)
         if current is None or current.latest.identity.incarnation != identity.incarnation:
-            if heartbeat.leaving or not self._admits(sender, identity, current):
+            if heartbeat.leaving or not self._admits(sender, heartbeat, current):
                 return False
             log.info("Admitted %s from %s.", self._context.label(sender), identity.address)
             self._context.network.reply(identity.incarnation, KeepAlive())
@@ -118,13 +119,14 @@ class Roster:
         self.present[sender] = Presence(heartbeat, now, progress_at)
         return True
 
-    def _admits(self, sender: int, identity: Identity, current: Presence | None) -> bool:
-        context, now = self._context, self._context.clock()
+    def _admits(self, sender: int, heartbeat: Heartbeat, current: Presence | None) -> bool:
+        context, now, identity = self._context, self._context.clock(), heartbeat.identity
         who = context.label(sender)
         if identity.member != sender or sender == COORDINATOR:
             reason = f"It holds the key of {who}, and claims to be another member."
             return self._refuse(identity, reason)
-        if identity.experiment_digest != context.identity.experiment_digest:
+        is_same = identity.experiment_digest == context.identity.experiment_digest
+        if not is_same and heartbeat.outcome != QUIT:
             return self._refuse(identity, f"The experiment of {who} is not the coordinator's.")
         if sender in self._removed:
             context.network.reply(identity.incarnation, Stop(_REMOVED))
@@ -183,6 +185,12 @@ class Roster:
         return [
             m for m in self.awaited() if m not in self.present or self.silence_s(m) > liveness_s
         ]
+
+    def latecomers(self) -> list[int]:
+        """Those that have never been heard, and may yet start."""
+        timeout_s = self._context.timing.timeout_s
+        unheard = (member for member in self.awaited() if not self._admissions[member])
+        return [member for member in unheard if self.silence_s(member) < timeout_s]
 
     def stalled_s(self) -> float:
         """For how long every process has been alive and none has made progress.
