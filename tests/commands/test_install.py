@@ -1,7 +1,6 @@
 """pushsa installed outside the checkout. Its dependencies are those of the tests."""
 
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.commands import ROOT, program
+from tests.support.docs import follow
 
 pytestmark = pytest.mark.usefixtures("no_orphans")
 
@@ -48,23 +48,7 @@ def test_the_tutorial_runs_from_a_wheel(monkeypatch):
         check=True,
     )
     install(next(Path().glob("*.whl")).resolve(), monkeypatch)
-    script = ["import pathlib, subprocess"]
-    for language, block in re.findall(
-        r"```(\w+)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.S
-    ):
-        if file := re.match(r"# (\S+\.\w+)\n", block):
-            script.append(f"pathlib.Path({file[1]!r}).write_text({block!r})")
-        else:
-            script.append(
-                block
-                if language == "python"
-                else f"subprocess.run(['sh', '-ec', {block!r}], check=True)"
-            )
     Path("week").mkdir()
-    done = subprocess.run(
-        [sys.executable, "-c", "\n".join(script)], cwd="week", capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    print(done.stdout)
+    done = follow((ROOT / "docs/tutorial.md").read_text(), "week")
     assert "8 runs: 4 diverged, 4 finished" in done.stdout
     assert "Used 500 of the 500 rows of weather.csv" in done.stderr
