@@ -3,7 +3,6 @@
 import logging
 import os
 import shlex
-import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
@@ -68,11 +67,8 @@ def run(
     """
     plan = prepare(load_experiment(experiment, overrides), on, skip_checks)
     with ExitStack() as stack:
-        scratch = (
-            None if out else stack.enter_context(tempfile.TemporaryDirectory(prefix="pushsa-"))
-        )
         serve_folder = stack.enter_context(live_server(serve))
-        folder = folders.claim_folder(Path(out or scratch or ""), "")
+        folder = folders.claim_folder(Path(out or stack.enter_context(disk.scratch_folder())), "")
         outcome = start(plan, folder, on, Display(progress, bool(out), serve_folder))
         raise_unless_finished(outcome, folder if out else None)
         result = replace(load(folder), folder=folder if out else None)

@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from pushsa.engines.engine import KERNELS, Engine
 from pushsa.engines.lockstep import LockstepEngine
@@ -41,16 +42,19 @@ def choose_engine(
     if not (compiled and is_plain and is_table and algorithm.vectorised):
         is_together = algorithm.vectorised and not job.faults
         return Choice(partial(TogetherEngine if is_together else LockstepEngine, agents), source)
-    from pushsa.engines import kernels
+    from pushsa.engines import compiler
     from pushsa.engines.compiled import CompiledEngine, CompiledWalk, ThreadPool
     from pushsa.engines.lossy import LossyEngine
 
+    stack.enter_context(
+        threadpool_limits(1)
+    )  # BLAS threads spin, and would take the kernel's cores
     threads = stack.enter_context(ThreadPool())
     source = CompiledWalk(source, threads) if isinstance(source, Walk) else source
     return Choice(
         partial(LossyEngine if job.faults else CompiledEngine, agents, threads),
         source,
-        kernels.compiled,
+        compiler.compiled,
     )
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pushsa.engines.blake2s import TEXTS, WORDS, hash_texts
-from pushsa.engines.kernels import compiled
+from pushsa.engines.compiler import compiled
 from pushsa_agent.arrays import Floats, Integers
 from pushsa_agent.protocol.faults import Faults
 
@@ -63,11 +63,10 @@ class Fates:
         out = np.zeros((len(rounds), 2, self.most), np.int64)
         if self._is_random:
             rows = np.zeros((WORDS + 1, self.most + -self.most % TEXTS), np.uint32)
-            _draw(self._texts, self._starts, self._ends, rounds.start, rows, out)
+            compiled(_draw)(self._texts, self._starts, self._ends, rounds.start, rows, out)
         return out
 
 
-@compiled
 def _write(texts: Texts, start: int, end: int, round: int, kind: int, rows: Any) -> None:
     """A loop for each length of head, in which all is contiguous, beats one that looks them up."""
     tail, head_bytes = texts.tails[round, kind], texts.head_bytes[start:end]
@@ -85,7 +84,6 @@ def _write(texts: Texts, start: int, end: int, round: int, kind: int, rows: Any)
         row[n] = head_bytes[n] + tail_bytes
 
 
-@compiled
 def _read(texts: Texts, arrival: Floats, digests: Any, out: Any) -> None:
     arrives = digests[0]
     for n in range(len(arrival)):
@@ -97,7 +95,6 @@ def _read(texts: Texts, arrival: Floats, digests: Any, out: Any) -> None:
         out[n] |= delay
 
 
-@compiled
 def _draw(texts: Texts, starts: Integers, ends: Integers, first: int, rows: Any, out: Any) -> None:
     for round in range(first, first + len(out)):
         start, end = starts[round], ends[round]

@@ -1,51 +1,33 @@
 """The compiled inner loops: the built-in rules on a finite problem, and the chain's walk.
 
-Arrays are flat. Each θ is padded with zeros to `width`, a whole number of vectors.
+Arrays are flat, and an agent has `width` numbers in each, a whole number of vectors. A vector holds
+entries of one θ, padded with zeros. Or, with IS_ACROSS, it holds one entry of LANES replicas, which
+then count as one. Only the drift has to know which.
 """
 
-import zlib
-from collections.abc import Callable
-from pathlib import Path
-from types import FunctionType
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from pushsa.engines.atomics import bump, peek
 from pushsa.engines.engine import CONSENSUS, PUSH_SA
-from pushsa.engines.lanes import LANES, load, multiply_add, spread, store, total
+from pushsa.engines.lanes import LANES, load, multiply_add, spread, store, total, transpose
 from pushsa_agent.arrays import Floats, Integers
-from pushsa_agent.learning import sources
-from pushsa_agent.learning.sources import DRAW_BITS, GOLDEN, Moves, Words
+from pushsa_agent.learning.sources import DRAW_BITS, GOLDEN, Moves, Words, scramble
 
 NO_SUM, PLAIN_SUM, CORRECTED_SUM, CENTRED_SUM = range(4)
-COLUMNS_AT_ONCE = 4  # a loop of a fixed length is unrolled
+CACHE_LINE = 8  # counters
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-
-
-def compiled(function: _Function) -> _Function:
-    # Nothing here allocates, so counting references (_nrt) would be pure cost.
-    options = {"nogil": True, "error_model": "numpy", "_nrt": False, "forceinline": True}
-    # Numba fails on a cache that names a class since renamed, so each version gets its own files.
-    code = function.__code__
-    stamped = FunctionType(code, function.__globals__)
-    stamp = zlib.crc32(Path(code.co_filename).read_bytes(), zlib.crc32(Path(__file__).read_bytes()))
-    stamped.__qualname__ += f"_{stamp:x}"
-    try:
-        return numba.njit(cache=True, **options)(stamped)  # type: ignore[no-any-return]
-    except RuntimeError:  # no folder to cache in, as in a read-only container
-        return numba.njit(**options)(stamped)  # type: ignore[no-any-return]
+# The kernels are compiled for one value of each of these, and of LANES.
+IS_DENSE = HAS_TRACE = IS_ACROSS = False
+WIDTH = 0  # where it is small, so that the loops over it are unrolled
 
 
 class Tables(NamedTuple):
     """Dense terms, or rank-one terms; those of the other kind are empty."""
 
-    size: int
     width: int
     columns: Floats  # of A, (agent, sample, column, width)
-    column_count: int  # a multiple of COLUMNS_AT_ONCE
     columns_per_agent: int  # 0 where all agents share them
     offsets: Floats  # b, (sample, agent, width); or rewards, (sample, agent)
     offsets_per_sample: int
@@ -56,7 +38,7 @@ class Tables(NamedTuple):
     there: Integers
     discount: Floats
     carry: Floats
-    has_trace: bool
+    rows: Floats  # with IS_ACROSS, in place of all those: (sample, all its terms)
 
 
 class Replica(NamedTuple):
@@ -70,6 +52,7 @@ class Replica(NamedTuple):
     spare: Floats
     spare_weight: Floats
     drift: Floats  # one agent's
+    terms: Floats  # with IS_ACROSS, the round's rows, as (term, lane)
     number: int
 
 
@@ -99,26 +82,23 @@ class Work(NamedTuple):
     block: Block
 
 
-@compiled
 def _dense_drift(
     tables: Tables, width: int, at: Floats, shrink: float, agent: int, x: int, out: Floats
 ) -> None:
-    matrix = agent * tables.columns_per_agent + x * tables.column_count * width
+    matrix = agent * tables.columns_per_agent + x * width * width
     offset = x * tables.offsets_per_sample + agent * tables.offsets_per_agent
     for lane in range(0, width, LANES):
-        product = spread(0.0)
-        for first in range(0, width, COLUMNS_AT_ONCE):
-            if first == tables.column_count:
-                break
-            for ahead in range(COLUMNS_AT_ONCE):
-                column = first + ahead
-                entry = spread(at[np.uintp(agent * width + column)])
-                values = load(tables.columns, matrix + column * width + lane)
-                product = multiply_add(values, entry, product)
-        store(out, lane, multiply_add(product, spread(shrink), load(tables.offsets, offset + lane)))
+        even = odd = spread(0.0)  # two sums, as each addition must wait for the last
+        for column in range(0, width, 2):
+            mine, place = np.uintp(agent * width + column), matrix + column * width + lane
+            even = multiply_add(load(tables.columns, place), spread(at[mine]), even)
+            odd = multiply_add(
+                load(tables.columns, place + width), spread(at[mine + np.uintp(1)]), odd
+            )
+        drift = multiply_add(even, spread(shrink), load(tables.offsets, offset + lane))
+        store(out, lane, multiply_add(odd, spread(shrink), drift))
 
 
-@compiled
 def _rank_one_drift(
     tables: Tables, width: int, at: Floats, shrink: float, agent: int, x: int, own: Replica
 ) -> None:
@@ -133,27 +113,79 @@ def _rank_one_drift(
     error = spread(reward - shrink * value)
     for lane in range(0, width, LANES):
         direction = load(tables.directions, here + lane)
-        if tables.has_trace:
+        if HAS_TRACE:
             direction = multiply_add(load(own.trace, mine + lane), spread(1.0), direction)
             store(own.trace, mine + lane, multiply_add(direction, spread(tables.carry[x]), zero))
         store(own.drift, lane, multiply_add(direction, error, zero))
 
 
-@compiled
+def _lay_out(rows: Floats, samples: Integers, first: int, out: Floats) -> None:
+    """Lanes past the last replica repeat it."""
+    length, last = len(out) // LANES, len(samples) - 1
+    for lane in range(0, LANES, 4):
+        a = samples[np.uintp(min(first + lane, last)), 0] * length
+        b = samples[np.uintp(min(first + lane + 1, last)), 0] * length
+        c = samples[np.uintp(min(first + lane + 2, last)), 0] * length
+        d = samples[np.uintp(min(first + lane + 3, last)), 0] * length
+        for n in range(0, length, 4):
+            transpose(out, n * LANES + lane, LANES, rows, (a + n, b + n, c + n, d + n))
+
+
+def _dense_drift_across(width: int, at: Floats, shrink: float, agent: int, own: Replica) -> None:
+    """A row holds A, and then each agent's b."""
+    size = width // LANES
+    for entry in range(0, width, LANES):
+        even = odd = spread(0.0)
+        for column in range(0, width, 2 * LANES):
+            mine, place = agent * width + column, entry * size + column
+            even = multiply_add(load(own.terms, place), load(at, mine), even)
+            if column + LANES < width:
+                odd = multiply_add(load(own.terms, place + LANES), load(at, mine + LANES), odd)
+        drift = multiply_add(even, spread(shrink), load(own.terms, (size + agent) * width + entry))
+        store(own.drift, entry, multiply_add(odd, spread(shrink), drift))
+
+
+def _rank_one_drift_across(width: int, at: Floats, shrink: float, agent: int, own: Replica) -> None:
+    """A row holds γ φ′ − φ, the direction, the carry, and then each agent's reward."""
+    mine, terms, value, zero = agent * width, own.terms, spread(0.0), spread(0.0)
+    for entry in range(0, width, LANES):
+        value = multiply_add(load(terms, entry), load(at, mine + entry), value)
+    error = multiply_add(value, spread(shrink), load(terms, 2 * width + (1 + agent) * LANES))
+    for entry in range(0, width, LANES):
+        direction = load(terms, width + entry)
+        if HAS_TRACE:
+            direction = multiply_add(load(own.trace, mine + entry), spread(1.0), direction)
+            store(own.trace, mine + entry, multiply_add(direction, load(terms, 2 * width), zero))
+        store(own.drift, entry, multiply_add(direction, error, zero))
+
+
+def _drift(work: Work, width: int, own: Replica, at: Floats, round: int, agent: int) -> None:
+    shrink, samples = 1 / own.weight[np.uintp(agent)], work.block.samples
+    if IS_ACROSS:
+        if IS_DENSE:
+            _dense_drift_across(width, at, shrink, agent, own)
+        else:
+            _rank_one_drift_across(width, at, shrink, agent, own)
+    else:
+        path = np.uintp(agent * (samples.shape[2] > 1))
+        x = int(samples[np.uintp(round), np.uintp(own.number), path])
+        if IS_DENSE:
+            _dense_drift(work.tables, width, at, shrink, agent, x, own.drift)
+        else:
+            _rank_one_drift(work.tables, width, at, shrink, agent, x, own)
+
+
 def take_step(work: Work, width: int, own: Replica, round: int, first: int, end: int) -> None:
     """Push-SA steps from the state into the spare room, and the others back from it."""
-    pushes, tables, samples = work.rule == PUSH_SA, work.tables, work.block.samples
+    pushes, size = work.rule == PUSH_SA, work.block.steps[round]
     at = own.spare if work.rule == CONSENSUS else own.state
     base, out = (own.state, own.spare) if pushes else (own.spare, own.state)
-    stride, size = int(samples.shape[2] > 1), work.block.steps[round]
+    if IS_ACROSS:
+        _lay_out(work.tables.rows, work.block.samples[round], own.number * LANES, own.terms)
     for agent in range(first, end):
-        x = int(samples[np.uintp(round), np.uintp(own.number), np.uintp(agent * stride)])
+        _drift(work, width, own, at, round, agent)
         own.spare_weight[np.uintp(agent)] = weight = own.weight[np.uintp(agent)]
         shrink = 1 / weight
-        if len(tables.columns):
-            _dense_drift(tables, width, at, shrink, agent, x, own.drift)
-        else:
-            _rank_one_drift(tables, width, at, shrink, agent, x, own)
         step = spread(size * work.scales[np.uintp(agent)])
         for lane in range(0, width, LANES):
             place, drift = agent * width + lane, load(own.drift, lane)
@@ -166,7 +198,6 @@ def take_step(work: Work, width: int, own: Replica, round: int, first: int, end:
             store(out, place, multiply_add(drift, step, load(base, place)))
 
 
-@compiled
 def _first_arc(block: Block, low: int, high: int, agent: int) -> int:
     while agent and low < high:
         middle = (low + high) >> 1
@@ -174,7 +205,6 @@ def _first_arc(block: Block, low: int, high: int, agent: int) -> int:
     return low
 
 
-@compiled
 def _mix(work: Work, width: int, own: Replica, round: int, first: int, end: int) -> None:
     """Sums over each agent's senders. Every agent has one, and the arcs are sorted by target."""
     block, pushes, graph = work.block, work.rule == PUSH_SA, work.block.of_round[round]
@@ -198,7 +228,6 @@ def _mix(work: Work, width: int, own: Replica, round: int, first: int, end: int)
             store(mixed, agent * width + lane, sum)
 
 
-@compiled
 def _half_round(work: Work, width: int, own: Replica, half: int, first: int, end: int) -> None:
     """For some of the agents. It writes nothing that another agent reads in the same half."""
     is_second = half & 1 == 1
@@ -210,7 +239,6 @@ def _half_round(work: Work, width: int, own: Replica, half: int, first: int, end
         add_theta(work, width, own, first, end)
 
 
-@compiled
 def add_theta(work: Work, width: int, own: Replica, first: int, end: int) -> None:
     for agent in range(first, end if work.summing == PLAIN_SUM else first):
         for place in range(agent * width, (agent + 1) * width, LANES):
@@ -218,59 +246,46 @@ def add_theta(work: Work, width: int, own: Replica, first: int, end: int) -> Non
             store(own.total, place, multiply_add(*theta, load(own.total, place)))
 
 
-@compiled
 def _run_rounds(work: Work, own: Replica, barrier: Barrier, me: int) -> None:
     """A thread takes its own part of each half round, and any that a late thread has left."""
-    parts, width = len(barrier.cuts) - 1, work.tables.width
+    parts, width = len(barrier.cuts) - 1, WIDTH or work.tables.width
     for half in range(2 * len(work.block.steps)):
         for turn in range(me, me + parts):
             part = turn - parts * (turn >= parts)
-            if parts > 1 and not bump(barrier.begun, part * LANES, half):
+            if parts > 1 and not bump(barrier.begun, part * CACHE_LINE, half):
                 continue
             first, end = barrier.cuts[part], barrier.cuts[part + 1]
-            if width == LANES:  # the same call, in which the compiler now drops every inner loop
-                _half_round(work, LANES, own, half, first, end)
-            else:
-                _half_round(work, width, own, half, first, end)
+            _half_round(work, width, own, half, first, end)
             if parts > 1:
-                bump(barrier.done, part * LANES, half)
+                bump(barrier.done, part * CACHE_LINE, half)
         for part in range(parts if parts > 1 else 0):
-            while peek(barrier.done, part * LANES) <= half:
+            while peek(barrier.done, part * CACHE_LINE) <= half:
                 pass
 
 
-@compiled
 def one_replica(all: Replica, r: int, room: int) -> Replica:
     return Replica(
         all.state[r], all.weight[r], all.total[r], all.theta_total[r], all.trace[r],
-        all.spare[room], all.spare_weight[room], all.drift, r,
+        all.spare[room], all.spare_weight[room], all.drift, all.terms, r,
     )  # fmt: skip
 
 
-@compiled
 def run_replicas(work: Work, all: Replica, barrier: Barrier, me: int, first: int, end: int) -> None:
     for r in range(first, end):
         _run_rounds(work, one_replica(all, r, first), barrier, me)
 
 
-_scramble = compiled(sources.scramble)
-
-
-@compiled
 def walk(
     moves: Moves, keys: Words, nodes: Integers, round: int, out: Integers, first: int, end: int
 ) -> None:
-    """As `Walk.walk`, for some of the paths. The search has no branch to mispredict."""
+    """As `Walk.walk`, for some of the paths."""
     for offset in range(len(out)):
         counter = GOLDEN * np.uint64(round + offset + 1)
-        for path in range(first, end):
-            node = nodes[path]
-            draw = np.int64(_scramble(keys[path] + counter) >> np.uint64(64 - DRAW_BITS))
-            point, move = (node << DRAW_BITS) + draw, moves.bounds[node]
-            left = moves.bounds[node + 1] - move
-            while left > 1:
-                half = left >> 1
-                move += half * (moves.threshold[np.uintp(move + half - 1)] <= point)
-                left -= half
+        for path in range(np.uintp(first), np.uintp(end)):
+            draw = np.int64(scramble(keys[path] + counter) >> np.uint64(64 - DRAW_BITS))
+            point = (nodes[path] << DRAW_BITS) + draw
+            move = np.uintp(moves.guide[np.uintp(point >> moves.guide_shift)])
+            while moves.threshold[move] <= point:
+                move += np.uintp(1)
             out[offset, path] = moves.sample[move]
             nodes[path] = moves.successor[move]

@@ -7,8 +7,10 @@ from functools import partial
 import numpy as np
 
 from pushsa.engines import kernels, lossy_kernels
-from pushsa.engines.compiled import CompiledEngine, ThreadPool, aligned
+from pushsa.engines.compiled import CompiledEngine, ThreadPool
+from pushsa.engines.compiler import compiled
 from pushsa.engines.fates import LOST, TEXT_BYTES, Fates
+from pushsa.engines.layout import aligned
 from pushsa.engines.lossy_kernels import (
     IS_OPEN,
     NEVER,
@@ -30,12 +32,15 @@ _FATES_AT_ONCE = 2**15  # so that they stay in the cache
 
 
 class LossyEngine(CompiledEngine):
+    may_go_across = False
+
     def __init__(
         self, agents: int, threads: ThreadPool, job: AgentJob, checkpoint: Checkpoint
     ) -> None:
         super().__init__(agents, threads, job, checkpoint)
         assert job.faults
-        self._faults, (replicas, _, width) = job.faults, self._shape
+        self._shape = replicas, _, width = self._layout.replicas, agents, self._layout.width
+        self._faults = job.faults
         self._keys = np.empty(0, np.int64)  # source × agents + target, ascending
         self._accounts = np.empty((replicas, 0, lossy_kernels.COLUMNS), np.int64)
         self._parcels, self._parcel_weights = (
@@ -105,8 +110,10 @@ class LossyEngine(CompiledEngine):
     def _run(
         self, work: kernels.Work, block: Exchanges, links: Links, first: int, end: int
     ) -> None:
-        arrays = self._arrays._replace(drift=aligned(self._shape[2:]))
-        lossy_kernels.run_replicas(work, block, arrays, links, first, end)
+        arrays = self._with_room()
+        compiled(lossy_kernels.run_replicas, **self._constants)(
+            work, block, arrays, links, first, end
+        )
 
     def _drawn_ahead(self, fates: Fates, count: int) -> Iterator[tuple[range, Integers]]:
         """Hashing costs more than the rounds do, so other threads do it while they run."""
@@ -120,7 +127,7 @@ class LossyEngine(CompiledEngine):
             yield part, coming.popleft().result()
 
     def _restore(self, links: list[State]) -> None:
-        (replicas, _, _), size, ledgers = self._shape, self._tables.size, [Ledger() for _ in links]
+        (replicas, _, _), size, ledgers = self._shape, self._layout.size, [Ledger() for _ in links]
         for ledger, state in zip(ledgers, links, strict=True):
             ledger.restore(state)
         arcs = [(source, target) for source, ledger in enumerate(ledgers) for target in ledger.sent]
@@ -141,7 +148,7 @@ class LossyEngine(CompiledEngine):
                 self._parcels[:, arc, :size] = tilde.reshape(replicas, size)
 
     def checkpoint(self, round: int, source: State) -> Checkpoint:
-        agents, size = self._shape[1], self._tables.size
+        agents, size = self._shape[1], self._layout.size
         ledgers = [Ledger() for _ in range(agents)]
         for arc, (key, account) in enumerate(
             zip(self._keys.tolist(), self._accounts[0].tolist(), strict=True)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pushsa.engines.kernels import Replica, Work, add_theta, compiled, one_replica, take_step
+from pushsa.engines.kernels import WIDTH, Replica, Work, add_theta, one_replica, take_step
 from pushsa.engines.lanes import LANES, load, multiply_add, spread, store
 from pushsa_agent.arrays import Floats, Integers
 from pushsa_agent.protocol.ledger import MIN_PUSH_WEIGHT, MIN_SPARE
@@ -40,7 +40,6 @@ class Exchanges(NamedTuple):
     has_delays: bool
 
 
-@compiled
 def _keep(block: Exchanges, links: Links, own: Replica, width: int, offset: int) -> None:
     """Each agent keeps what its free arcs will not take, and notes the part that they get."""
     accounts, wanted = links.accounts, links.shares
@@ -58,7 +57,6 @@ def _keep(block: Exchanges, links: Links, own: Replica, width: int, offset: int)
             store(own.state, place, multiply_add(load(own.spare, place), kept, spread(0.0)))
 
 
-@compiled
 def _send(account: Integers, may_open: bool, due: int) -> int:
     """Gives 1 if a new parcel goes, and 0 if the last one goes again, or none."""
     is_new: int = may_open * (1 - account[IS_OPEN])
@@ -70,7 +68,6 @@ def _send(account: Integers, may_open: bool, due: int) -> int:
     return is_new
 
 
-@compiled
 def _settle(account: Integers, round: int, receipt_due: int) -> int:
     """Gives 1 if the parcel is taken in this round."""
     is_due = (account[PARCEL_DUE] - round - 1) >> 63  # all ones, or 0
@@ -84,7 +81,6 @@ def _settle(account: Integers, round: int, receipt_due: int) -> int:
     return arrives
 
 
-@compiled
 def _move(
     links: Links, own: Replica, width: int, arc: int, source: int, part: float, arrives: float
 ) -> None:
@@ -101,7 +97,6 @@ def _move(
         store(own.state, place, multiply_add(parcel, spread(arrives), load(own.state, place)))
 
 
-@compiled
 def _round(
     work: Work, block: Exchanges, links: Links, own: Replica, width: int, offset: int
 ) -> None:
@@ -124,7 +119,6 @@ def _round(
     add_theta(work, width, own, 0, agents)
 
 
-@compiled
 def run_replicas(
     work: Work, block: Exchanges, all: Replica, all_links: Links, first: int, end: int
 ) -> None:
@@ -137,7 +131,4 @@ def run_replicas(
             all_links.shares[r],
         )
         for offset in range(len(block.starts)):
-            if work.tables.width == LANES:  # the same call, without any inner loop
-                _round(work, block, links, own, LANES, offset)
-            else:
-                _round(work, block, links, own, work.tables.width, offset)
+            _round(work, block, links, own, WIDTH or work.tables.width, offset)

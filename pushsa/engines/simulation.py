@@ -35,12 +35,17 @@ def simulate(
 ) -> Outcome:
     """Run from the store's last checkpoint. The caller closes the store."""
     with ExitStack() as stack, np.errstate(all="ignore"):
-        signals = stack.enter_context(signals_noted())
+        simulation = None
+        signals = stack.enter_context(
+            signals_noted(lambda: bool(simulation and simulation.is_compiling))
+        )
         simulation = None if plan.program.fit else _Simulation(plan, store, stack, compiled)
         try:
             return (
                 simulation.run(signals, on_tick) if simulation else fit_here(plan, store, signals)
             )
+        except KeyboardInterrupt:
+            return INTERRUPTED
         except DivergenceError as error:
             who = label(error.agent, plan.setup.network.names)
             return Outcome("diverged", error.describe(who))
@@ -66,6 +71,7 @@ class _Simulation:
         self._schedule = plan.setup.communication.schedule(self._compiler)
         self._engine: Engine | None = None
         self._arcs = RecentArcs()
+        self.is_compiling = False  # with no round to lose
         self._log: State = {}  # of the changes of agents
 
     def run(self, signals: list[int], on_tick: Callable[[], None]) -> Outcome:
@@ -74,6 +80,7 @@ class _Simulation:
         engine, round, block_rounds = self._restore(saved), saved.round, 1
         saved_at = shown_at = time.monotonic()
         shown_round, first_round = round, round + 1
+        self.is_compiling = self._compiler is not None
         while round < tuner.stretch.end and not signals:
             turn = plan.attendance.next_turn(round) if plan.attendance else tuner.stretch.end
             began_at, stop = (
@@ -86,7 +93,7 @@ class _Simulation:
             except DivergenceError:
                 self._find_divergence(saved, round, end)
                 raise
-            now = time.monotonic()
+            now, self.is_compiling = time.monotonic(), False
             if now - began_at < _BLOCK_S:
                 block_rounds = min(2 * block_rounds, _BLOCK_ITEMS)
             elif now - began_at > 4 * _BLOCK_S:

@@ -143,7 +143,7 @@ class Chain:
         within[rows.indptr[1:][lengths > 0] - 1] = 2**DRAW_BITS
         sample = rows.indices.astype(np.int32)
         bounds, successor = rows.indptr.astype(np.int64), self.successor[sample].astype(np.int64)
-        return Moves((node << DRAW_BITS) + within, sample, successor, bounds)
+        return Moves.of((node << DRAW_BITS) + within, sample, successor, bounds)
 
 
 def stationary_law(transitions: Floats) -> Floats:

@@ -5,6 +5,7 @@ import json
 import math
 import os
 import shlex
+import tempfile
 import time
 import zipfile
 import zlib
@@ -21,6 +22,7 @@ from pushsa_coordinator.services.collector import StoreError
 
 CHECKSUM = "checksum"
 TRY_AGAIN = "Make room or allow writing, and give the same command again."
+_SCRATCH = "pushsa-scratch-"
 _IN_USE = "a run or a sweep is using this folder now. Wait for it to end, or stop it."
 
 
@@ -59,9 +61,8 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     try:
         with draft.open("wb") as file:
             yield file
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
+        if durable:
+            sync(draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
@@ -69,7 +70,16 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
         sync(path.parent)
 
 
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """For a run that keeps nothing, and so need not wait for the disk."""
+    with tempfile.TemporaryDirectory(prefix=_SCRATCH) as name:
+        yield Path(name)
+
+
 def sync(path: Path) -> None:
+    if path.name.startswith(_SCRATCH) or path.parent.name.startswith(_SCRATCH):
+        return
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -10,13 +10,13 @@ Format 1 left them zero. Adding checksums moves no entry, so a checkpoint fits b
 
 import os
 import struct
-import zlib
 from collections.abc import Iterator
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
+from zlib_ng.zlib_ng import crc32  # several times quicker than zlib's
 
 from pushsa.storage import disk
 from pushsa_agent.arrays import Floats, State
@@ -192,9 +192,9 @@ def _as_answer(arrays: State) -> Answer | None:
 
 def _write(file: BinaryIO, entry: Entry) -> None:
     head = _SIZES.pack(*(field.size for field in entry))[_CRC_BYTES:]
-    fields, crc = [np.ascontiguousarray(field, "<f8").data for field in entry], zlib.crc32(head)
+    fields, crc = [np.ascontiguousarray(field, "<f8").data for field in entry], crc32(head)
     for field in fields:
-        crc = zlib.crc32(field, crc)
+        crc = crc32(field, crc)
     file.writelines([crc.to_bytes(_CRC_BYTES, "little"), head, *fields])
 
 
@@ -208,7 +208,7 @@ def _read(file: BinaryIO, bytes_left: int) -> Entry | None:
             return None
         ends = [0, *accumulate(map(int, sizes))]
         body = file.read(8 * ends[-1])
-        if crc not in (0, zlib.crc32(body, zlib.crc32(head))):
+        if crc not in (0, crc32(body, crc32(head))):
             return None
         values = np.frombuffer(body, "<f8", ends[-1])
         metrics, replica_mse, total, theta, weight = (values[a:b] for a, b in pairwise(ends))

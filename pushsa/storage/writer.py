@@ -62,6 +62,10 @@ class RunWriter:
         return Journal(self.folder)
 
     @cached_property
+    def _metrics(self) -> Path:
+        return self.folder / "metrics.csv"
+
+    @cached_property
     def columns(self) -> list[str]:
         return [*METRICS, *self.measures]
 
@@ -128,7 +132,7 @@ class RunWriter:
         return entry
 
     def _rewrite_metrics(self, entries: Iterable[Entry]) -> None:
-        with disk.replacing(self.folder / "metrics.csv", durable=False) as file:
+        with disk.replacing(self._metrics, durable=False) as file:
             file.write(csv_text(entries, self.columns).encode())
 
     @disk.writing()
@@ -146,8 +150,9 @@ class RunWriter:
 
         # mse = disagreement + the error of the mean, with one pass over the large array.
         mean = np.einsum("rnk->rk", counted) / counted.shape[1]
-        apart = counted - mean[:, None]
-        disagreement = np.einsum("rnk,rnk->r", apart, apart) / counted.shape[1]
+        apart = mean.repeat(counted.shape[1], axis=0).reshape(len(mean), -1)  # short rows are slow
+        apart -= counted.reshape(apart.shape)
+        disagreement = np.einsum("rv,rv->r", apart, apart) / counted.shape[1]
         self._require_sound(
             round, theta, group, abs(mean).max() + (counted.shape[1] * disagreement.max()) ** 0.5
         )
@@ -168,7 +173,7 @@ class RunWriter:
             metrics[2], state = np.nan, (_NOTHING,) * 2
         entry = Entry(np.array(metrics), mse, total, *state)
         self._journal.append(self._note(entry))
-        with (self.folder / "metrics.csv").open("ab") as file:
+        with self._metrics.open("ab") as file:
             file.write(csv_row(entry, len(self.columns)).encode())
 
     def _require_sound(self, round: int, theta: Floats, group: Group | None, bound: float) -> None:

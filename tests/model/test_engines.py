@@ -53,7 +53,7 @@ def test_the_engines_agree_and_take_over_from_each_other(
     experiment = {
         "rounds": 40,
         "seed": seed,
-        "replicas": int(rng.integers(1, 4)),
+        "replicas": int(rng.choice([1, 2, 3, 19])),  # with many, vectors run across them
         "problem": random_problem(rng, kind, int(rng.integers(1, 6)), size) | {"samples": samples},
         "network": network,
         "algorithm": {"name": algorithm, "weights": "bounded" if is_bounded else "uniform"},
@@ -116,3 +116,13 @@ def test_samples_follow_the_chain():
     found = counts / counts.sum(axis=1, keepdims=True)
     np.testing.assert_allclose(found, experiment["problem"]["file"]["P"], atol=0.01)
     np.testing.assert_allclose(np.bincount(path[0]) / 200, [0, 0.25, 0.75], atol=0.1)
+
+
+@pytest.mark.parametrize("stay", [0.0, 0.5, 0.9999])
+def test_a_long_path_is_the_same_in_one_piece_whether_or_not_walks_meet(stay):
+    experiment = linear(step={"size": 0.1})
+    experiment["problem"]["file"]["P"] = stay * np.eye(3) + (1 - stay) * np.roll(np.eye(3), 1, 1)
+    planned = plan(experiment, skip_checks=True)
+    source = planned.source()
+    pieces = [source.take(200) for _ in range(100)]
+    np.testing.assert_array_equal(planned.source().take(20_000), np.concatenate(pieces))

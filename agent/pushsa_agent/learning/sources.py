@@ -1,7 +1,7 @@
 """Sources of samples for finite problems: at the oracle, or at a site that has its own rows."""
 
 from bisect import bisect_right
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,9 @@ DRAW_BITS = 39
 # SplitMix64 (Steele, Lea and Flood, 2014): the n-th number of a stream is a hash of n, so a
 # draw depends on no block size and needs no generator to be saved.
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_FEW_PATHS = 8  # up to here, a loop in Python is quicker than NumPy
+_FEW_PATHS = _FEW_PIECES = 32  # up to here, a loop in Python is quicker than NumPy
+_PIECE = 256  # samples; a power of 2
+_GUIDE_CELLS, _MAX_GUIDE = 16, 2**20  # for each move of the longest row; in all
 Words = NDArray[np.uint64]
 
 
@@ -59,6 +61,24 @@ class Moves(NamedTuple):
     sample: Integers
     successor: Integers
     bounds: Integers  # of each node's moves
+    guide: Integers  # by the top bits of (node, draw): the first move that they leave possible
+    guide_shift: int
+
+    @classmethod
+    def of(
+        cls, threshold: Integers, sample: Integers, successor: Integers, bounds: Integers
+    ) -> Self:
+        nodes, longest = len(bounds) - 1, int(np.diff(bounds).max())
+        cells = min(_GUIDE_CELLS * longest, max(_MAX_GUIDE, 2 * len(sample)) // nodes)
+        shift = DRAW_BITS - max(0, cells.bit_length() - 1)
+        guide = threshold.searchsorted(np.arange(0, nodes << DRAW_BITS, 1 << shift), "right")
+        return cls(threshold, sample, successor, bounds, guide.astype(np.int32), shift)
+
+    def at(self, points: Integers) -> Integers:
+        moves: Integers = self.guide.take(points >> self.guide_shift)
+        flat, late = moves.ravel(), np.flatnonzero(self.threshold.take(moves) <= points)
+        flat[late] = self.threshold.searchsorted(points.ravel()[late], "right")
+        return moves
 
 
 class Walk:
@@ -82,30 +102,44 @@ class Walk:
         return samples.reshape(count, *self.shape)
 
     def walk(self, count: int) -> Samples:
-        taken, search = draws(self.keys, self.round, count), self.moves.threshold.searchsorted
-        at = self.nodes << DRAW_BITS
+        taken = draws(self.keys, self.round, count)
         if self._never_leaves:
-            return self.moves.sample[search(at + taken, "right")]
-        if len(at) <= _FEW_PATHS:
-            for path, node in enumerate(self.nodes.tolist()):
-                taken[:, path] = self._walk_one(node, taken[:, path].tolist())
-        else:
-            onward = self.moves.successor << DRAW_BITS
-            for each in taken:
-                each[:] = search(at + each, "right")
-                at = onward[each]
-        self.nodes = self.moves.successor[taken[-1]].astype(np.int64)
-        return self.moves.sample[taken]
+            return self.moves.sample.take(self.moves.at((self.nodes << DRAW_BITS) + taken))
+        moves = (
+            self._in_step(self.nodes, taken) if len(self.keys) > _FEW_PATHS else self._few(taken)
+        )
+        self.nodes = self.moves.successor[moves[-1]].astype(np.int64)
+        return self.moves.sample.take(moves)
 
-    def _walk_one(self, node: int, draws: list[int]) -> list[int]:
-        threshold, _, successor, bounds = (column.data for column in self.moves)
-        moves = []
-        for draw in draws:
-            move = bisect_right(
-                threshold, (node << DRAW_BITS) + draw, bounds[node], bounds[node + 1]
-            )
-            moves.append(move)
-            node = successor[move]
+    def _in_step(self, nodes: Integers, taken: Integers) -> Integers:
+        moves = np.empty(taken.shape, np.int32)
+        for each, out in zip(taken, moves, strict=True):
+            out[:] = self.moves.at((nodes << DRAW_BITS) + each)
+            nodes = self.moves.successor.take(out)
+        return moves
+
+    def _few(self, taken: Integers) -> Integers:
+        return np.column_stack([*map(self._long_path, self.nodes.tolist(), taken.T)])
+
+    def _long_path(self, node: int, taken: Integers) -> Integers:
+        """Walks its pieces side by side, each from a guess, and then mends each one's start.
+
+        Two walks on the same draws stay together once they meet, which most chains soon do.
+        """
+        moves, pieces = np.full(len(taken), -1), len(taken) // _PIECE
+        if pieces >= _FEW_PIECES:
+            by_piece = taken[: (done := pieces * _PIECE)].reshape(pieces, _PIECE).T.copy()
+            moves[:done] = self._in_step(np.full(pieces, node), by_piece).T.ravel()
+        threshold, _, successor, bounds = (column.data for column in self.moves[:4])
+        known, draws, place = moves.data, np.ascontiguousarray(taken).data, 0
+        while place < len(taken):
+            point = (node << DRAW_BITS) + draws[place]
+            move = bisect_right(threshold, point, bounds[node], bounds[node + 1])
+            if move == known[place]:
+                place |= _PIECE - 1
+            else:
+                known[place] = move
+            node, place = successor[known[place]], place + 1
         return moves
 
     def save(self) -> State:

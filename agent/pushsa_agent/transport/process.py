@@ -148,12 +148,21 @@ def _describe_failed_handshakes(config: ProcessConfig) -> str:
 
 
 @contextmanager
-def signals_noted() -> Iterator[list[int]]:
-    """Turn Ctrl-C and SIGTERM into entries of a list, to be acted on at a safe moment."""
+def signals_noted(is_safe: Callable[[], bool] = lambda: False) -> Iterator[list[int]]:
+    """Turn Ctrl-C and SIGTERM into entries of a list, to be acted on at a safe moment.
+
+    If it is one already, they raise KeyboardInterrupt too.
+    """
     noted: list[int] = []
+
+    def note(number: int, _: object) -> None:
+        noted.append(number)
+        if is_safe():
+            raise KeyboardInterrupt
+
     is_main = threading.current_thread() is threading.main_thread()
     previous = {
-        number: signal.signal(number, lambda number, _: noted.append(number))
+        number: signal.signal(number, note)
         for number in ((signal.SIGINT, signal.SIGTERM) if is_main else ())
     }
     try:

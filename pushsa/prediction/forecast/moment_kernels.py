@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pushsa.engines.engine import CONSENSUS, KUSHNER_YIN, PUSH_SA
-from pushsa.engines.kernels import Block, compiled
+from pushsa.engines.kernels import Block
 from pushsa.engines.lanes import LANES, load, multiply_add, spread, store
 from pushsa_agent.arrays import Floats, Integers
 
@@ -49,20 +49,17 @@ class Workspace(NamedTuple):
     weight: Floats
 
 
-@compiled
 def _add(out: Floats, to: int, scale: float, given: Floats, start: int, count: int) -> None:
     factor = spread(scale)
     for lane in range(0, count, LANES):
         store(out, to + lane, multiply_add(load(given, start + lane), factor, load(out, to + lane)))
 
 
-@compiled
 def _clear(out: Floats, start: int, count: int) -> None:
     for lane in range(start, start + count, LANES):
         store(out, lane, spread(0.0))
 
 
-@compiled
 def _mix_rows(tables: Tables, block: Block, graph: int, given: Floats, out: Floats) -> None:
     span, last = tables.dimension * tables.width, (tables.size - 1) * tables.width
     _clear(out, 0, len(out))
@@ -73,7 +70,6 @@ def _mix_rows(tables: Tables, block: Block, graph: int, given: Floats, out: Floa
     _add(out, last, 1.0, given, last, tables.width)
 
 
-@compiled
 def _mix(
     tables: Tables, block: Block, graph: int, given: Floats, workspace: Workspace, out: Floats
 ) -> None:
@@ -86,7 +82,6 @@ def _mix(
     _mix_rows(tables, block, graph, crossed, out)
 
 
-@compiled
 def _read(tables: Tables, pulse: int, factor: Floats, given: Floats, out: Floats) -> None:
     """One row of R times a matrix."""
     readers, width = tables.readers, tables.width
@@ -96,7 +91,6 @@ def _read(tables: Tables, pulse: int, factor: Floats, given: Floats, out: Floats
         _add(out, 0, readers.value[entry] * factor[column], given, column * width, width)
 
 
-@compiled
 def _step(tables: Tables, x: int, workspace: Workspace, crossed: Floats, half: Floats) -> None:
     """H += Zᵀ (R M Wᵀ + ½ R M Rᵀ Z). Only Kushner–Yin has a W here."""
     readers, spreaders, width = tables.readers, tables.spreaders, tables.width
@@ -119,7 +113,6 @@ def _step(tables: Tables, x: int, workspace: Workspace, crossed: Floats, half: F
             _add(half, spreaders.column[entry] * width, spreaders.value[entry], pulled, 0, width)
 
 
-@compiled
 def _add_noise(tables: Tables, workspace: Workspace, half: Floats) -> None:
     """What i.i.d. samples add to the step of their mean."""
     size, width, last = tables.dimension, tables.width, tables.size - 1
@@ -145,7 +138,6 @@ def _add_noise(tables: Tables, workspace: Workspace, half: Floats) -> None:
                 half[(one + a) * width + other + b] += total
 
 
-@compiled
 def _take_samples(
     tables: Tables, block: Block, graph: int, moments: Floats, workspace: Workspace
 ) -> None:
@@ -165,7 +157,6 @@ def _take_samples(
         _add_noise(tables, workspace, half)
 
 
-@compiled
 def _push_weights(block: Block, graph: int, weight: Floats, spare: Floats) -> None:
     for agent in range(len(weight)):
         spare[agent], weight[agent] = weight[agent], 0.0
@@ -173,7 +164,6 @@ def _push_weights(block: Block, graph: int, weight: Floats, spare: Floats) -> No
         weight[block.target[arc]] += block.weight[arc] * spare[block.source[arc]]
 
 
-@compiled
 def run_rounds(
     tables: Tables, block: Block, moments: Floats, weight: Floats, workspace: Workspace
 ) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from pushsa.engines import kernels
+from pushsa.engines.compiler import compiled
 from pushsa.engines.engine import KERNELS
 from pushsa.engines.lanes import LANES
 from pushsa.prediction.forecast import moment_kernels
@@ -47,7 +48,7 @@ class Recursion:
         no_samples = np.empty(0, np.int64)
         block = kernels.Block(no_samples, steps, graphs.of_round, graphs.bounds(), *graphs[2:])
         flat = padded.reshape(len(padded), -1)
-        moment_kernels.run_rounds(self._tables, block, flat, weight, self._workspace)
+        compiled(moment_kernels.run_rounds)(self._tables, block, flat, weight, self._workspace)
         return Moments(second.copy(), weight)
 
     def error(self, moments: Moments, round: int) -> Error:
@@ -63,7 +64,7 @@ class Recursion:
     def errors(self, rounds: Iterable[int]) -> Iterator[Error]:
         """At each of these rising rounds, until the error overflows."""
         dynamics, moments, now = self.dynamics, self.start(), 0
-        plan, schedule = dynamics.plan, dynamics.plan.setup.communication.schedule(kernels.compiled)
+        plan, schedule = dynamics.plan, dynamics.plan.setup.communication.schedule(compiled)
         longest = max(1, int(_BLOCK_S / (dynamics.seconds(1) - dynamics.seconds(0))))
         for round in rounds:
             for first in range(now, round, longest):
