@@ -9,6 +9,7 @@ SUITES = (
     "startup",
     "simulator",
     "own_code",
+    "forecasts",
     "growth",
     "services",
     "overheads",

@@ -26,17 +26,22 @@ def forecast(
     target_mse: Annotated[
         float | None, typer.Option(help="Also find the rounds needed to get this error.")
     ] = None,
+    exact: Annotated[
+        bool, typer.Option("--exact", help="Follow every round, with no strides.")
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Work out the mean-square error that a run will have, round by round.
 
-    It is exact if that takes under about a minute, and else simulated. For a constant step it adds
-    stability, the error floor and the largest stable step.
+    It says whether it is exact, within 1% of that by strides over many rounds, or simulated.
+    For a constant step it adds stability, the error floor and the largest stable step.
     """
     from pushsa.inputs.loading import parse_overrides
 
     changes = parse_overrides(overrides or ())
-    print_report(pushsa.forecast(experiment, overrides=changes, target_mse=target_mse), as_json)
+    print_report(
+        pushsa.forecast(experiment, overrides=changes, target_mse=target_mse, exact=exact), as_json
+    )
 
 
 @commands.command(epilog="Example: pushsa bounds rate step.offset=1")

@@ -59,7 +59,7 @@ class CompiledWalk:
         walk = self._walk
         out = np.empty((count, len(walk.keys)), np.int32)
         work = partial(compiled(kernels.walk), walk.moves, walk.keys, walk.nodes, walk.round, out)
-        self._threads.share(work, len(walk.keys), count)
+        self._threads.share(work, len(walk.keys), count // 4)
         walk.round += count
         return out.reshape(count, *walk.shape)
 
@@ -124,9 +124,10 @@ class CompiledEngine:
         cuts = layout.agents * np.arange(parts + 1) // parts
         counters = np.zeros((2, parts * kernels.CACHE_LINE), np.int64)
         barrier = kernels.Barrier._make([cuts, *counters])
+        taken = np.zeros(layout.groups, np.int64)
 
         def run(me: int, first: int, end: int) -> None:
-            kernel(self._work(block), self._with_room(), barrier, me, first, end)
+            kernel(self._work(block), self._with_room(), barrier, taken, me, first, end)
 
         if parts > 1:
             self._threads.share(lambda me, _: run(me, 0, 1), parts, len(steps) * cost // parts)
@@ -141,10 +142,11 @@ class CompiledEngine:
 
     def reading(self) -> Reading:
         arrays, read = self._arrays, self._layout.read
-        state, weight = arrays.state, arrays.weight[0]
-        # On the flat array, whose rows are long.
-        theta = read(state / weight.repeat(self._layout.width) if self._pushes else state)
-        total = read(arrays.total) if self._is_summed else np.broadcast_to(0.0, theta.shape)
+        weight = arrays.weight[0].copy()
+        theta = read(
+            arrays.state / weight.repeat(self._layout.width)
+        )  # flat, as long rows are quick
+        total = read(arrays.total.copy()) if self._is_summed else np.broadcast_to(0.0, theta.shape)
         if self._centring is not None:
             total = total + self._centring(read(arrays.theta_total))
         return Reading(theta, weight, total, theta[..., :0])

@@ -37,6 +37,7 @@ class Engine(Protocol):
         Raises DivergenceError.
         """
 
-    def reading(self) -> Reading: ...
+    def reading(self) -> Reading:
+        """In arrays that later rounds leave alone."""
 
     def checkpoint(self, round: int, source: State) -> Checkpoint: ...

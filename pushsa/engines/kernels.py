@@ -5,7 +5,7 @@ entries of one θ, padded with zeros. Or, with IS_ACROSS, it holds one entry of 
 then count as one. Only the drift has to know which.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -132,17 +132,27 @@ def _lay_out(rows: Floats, samples: Integers, first: int, out: Floats) -> None:
 
 
 def _dense_drift_across(width: int, at: Floats, shrink: float, agent: int, own: Replica) -> None:
-    """A row holds A, and then each agent's b."""
+    """A row holds A, and then each agent's b. Two entries at a time share the loads of θ."""
+    for entry in range(0, width, 2 * LANES):
+        other = min(entry + LANES, width - LANES)
+        one = _entry_across(width, at, shrink, agent, own.terms, entry)
+        two = _entry_across(width, at, shrink, agent, own.terms, other)
+        store(own.drift, entry, one)
+        store(own.drift, other, two)
+
+
+def _entry_across(
+    width: int, at: Floats, shrink: float, agent: int, terms: Floats, entry: int
+) -> Any:
     size = width // LANES
-    for entry in range(0, width, LANES):
-        even = odd = spread(0.0)
-        for column in range(0, width, 2 * LANES):
-            mine, place = agent * width + column, entry * size + column
-            even = multiply_add(load(own.terms, place), load(at, mine), even)
-            if column + LANES < width:
-                odd = multiply_add(load(own.terms, place + LANES), load(at, mine + LANES), odd)
-        drift = multiply_add(even, spread(shrink), load(own.terms, (size + agent) * width + entry))
-        store(own.drift, entry, multiply_add(odd, spread(shrink), drift))
+    even = odd = spread(0.0)
+    for column in range(0, width, 2 * LANES):
+        mine, place = agent * width + column, entry * size + column
+        even = multiply_add(load(terms, place), load(at, mine), even)
+        if column + LANES < width:
+            odd = multiply_add(load(terms, place + LANES), load(at, mine + LANES), odd)
+    drift = multiply_add(even, spread(shrink), load(terms, (size + agent) * width + entry))
+    return multiply_add(odd, spread(shrink), drift)
 
 
 def _rank_one_drift_across(width: int, at: Floats, shrink: float, agent: int, own: Replica) -> None:
@@ -270,9 +280,15 @@ def one_replica(all: Replica, r: int, room: int) -> Replica:
     )  # fmt: skip
 
 
-def run_replicas(work: Work, all: Replica, barrier: Barrier, me: int, first: int, end: int) -> None:
-    for r in range(first, end):
-        _run_rounds(work, one_replica(all, r, first), barrier, me)
+def run_replicas(
+    work: Work, all: Replica, barrier: Barrier, taken: Integers, me: int, first: int, end: int
+) -> None:
+    """Its own from `first` to `end`, and then, from the back, any that no thread has `taken`."""
+    count, shares_rounds = len(taken), len(barrier.cuts) > 2
+    for turn in range(count):
+        r = first + turn if first + turn < end else (end - 1 - turn + count) % count
+        if shares_rounds or bump(taken, r, 0):
+            _run_rounds(work, one_replica(all, r, first), barrier, me)
 
 
 def walk(

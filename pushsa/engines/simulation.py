@@ -10,6 +10,7 @@ import numpy as np
 from pushsa.engines.choice import choose_engine, take_batches
 from pushsa.engines.engine import Engine
 from pushsa.engines.fitting import fit_here
+from pushsa.engines.recording import Recorder
 from pushsa.engines.regrouping import settled
 from pushsa.planning.plan import Plan
 from pushsa_agent.arrays import State
@@ -70,7 +71,7 @@ class _Simulation:
         self._new_engine, self._source, self._compiler = choice
         self._schedule = plan.setup.communication.schedule(self._compiler)
         self._engine: Engine | None = None
-        self._arcs = RecentArcs()
+        self._arcs, self._recorder = RecentArcs(), Recorder(store, stack)
         self.is_compiling = False  # with no round to lose
         self._log: State = {}  # of the changes of agents
 
@@ -91,6 +92,7 @@ class _Simulation:
             try:
                 round = self._advance(engine, round, end)
             except DivergenceError:
+                self._recorder.finish()
                 self._find_divergence(saved, round, end)
                 raise
             now, self.is_compiling = time.monotonic(), False
@@ -114,6 +116,7 @@ class _Simulation:
                 shown_at, shown_round = now, round
             elif now - shown_at > _SHOW_EVERY_S:
                 rate = (round - shown_round) / (now - shown_at)
+                self._recorder.finish()
                 store.show(Overview(round, rate, (), "", arcs=self._arcs.pick()))
                 shown_at, shown_round = now, round
                 on_tick()
@@ -129,13 +132,14 @@ class _Simulation:
             or round in records[(place := bisect_left(records, round)) : place + 1]
         ):
             group = self._tuner.note(round, reading := engine.reading())
-            self._store.record(
+            self._recorder.record(
                 Progress(round, stretch.samples_at(round), self._messages), reading, group
             )
         if round in stretch.block_ends():
             self._tuner.add_each(round, engine.sums())
 
     def _save(self, engine: Engine, round: int) -> Checkpoint:
+        self._recorder.finish()
         source = self._source.save() | self._schedule.save(round)
         checkpoint = engine.checkpoint(round, source | {"messages": np.array(self._messages)})
         checkpoint = attending.with_tuner(checkpoint, self._tuner, self._log)

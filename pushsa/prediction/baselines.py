@@ -23,7 +23,7 @@ from pushsa_coordinator.services.interfaces import BEGINNING
 
 _BLOCK_S = 0.01
 _BLOCK_BYTES = 2**22
-_WORTH_LOADING_NUMBA_S = 2.0
+_WORTH_LOADING_NUMBA = 15_000  # rounds, of up to a hundred paths
 _MAX_COMPLETE_AGENTS = 1_000
 
 
@@ -35,7 +35,8 @@ def baseline_errors(
     assert setup.limit is not None
     agents, job = len(learning.scales), AgentJob(learning, setup.problem.own_samples)
     graph = _even_graph(agents, complete=centralised)
-    compiled = "pushsa.engines.compiled" in sys.modules or budget_s > _WORTH_LOADING_NUMBA_S
+    work = max(rounds, default=0) * max(1, agents * learning.replicas / 100)
+    compiled = "pushsa.engines.compiled" in sys.modules or work > _WORTH_LOADING_NUMBA
     with ExitStack() as stack:
         new_engine, source, _ = choose_engine(
             job, agents, plan.source(), stack, batch=setup.batch, compiled=compiled

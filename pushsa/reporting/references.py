@@ -18,7 +18,8 @@ from rich.filesize import decimal
 from pushsa.planning.plan import Plan, StepPlan
 from pushsa.prediction.baselines import baseline_errors, can_centralise
 from pushsa.prediction.forecast.curve import quick_forecast
-from pushsa.prediction.forecast.dynamics import has_fixed_path, why_not_jump_linear
+from pushsa.prediction.forecast.dynamics import has_fixed_path
+from pushsa.prediction.forecast.sampling import seconds_a_round
 from pushsa.reporting.charts import log_spread, spread
 from pushsa.reporting.result import Result
 from pushsa.reporting.traffic import traffic, typical_arcs
@@ -30,6 +31,7 @@ from pushsa_agent.learning.divergence import DivergenceError
 MAX_DRAWN_AGENTS, _MAX_DRAWN_ARCS = 150, 1_200
 _ARC_CELLS = 80  # along each side of the square that shows a larger network
 _MAX_THEORY_S = 20.0
+_WHOLE_CURVE_S = 4.0  # a curve that takes no more work is drawn to the end, whatever the budget
 FAULT = "Left out, after an error"
 
 
@@ -72,23 +74,22 @@ def work_out(plan: Plan, result: Result, budget_s: float) -> References:
         makers["arcs"] = partial(_arcs, plan)
     if len(rounds) and makers:
         makers["traffic"] = partial(_traffic, plan, int(rounds[-1]))
-    # The rest are for all agents, honest and present.
-    if (
-        len(rounds)
-        and makers
-        and budget_s
-        and plan.setup.limit is not None
-        and not has_faulty_agents
-    ):
+    if len(rounds) and makers and budget_s and plan.setup.limit is not None:
         samples, most_s = records["samples"][shown], min(budget_s, _MAX_THEORY_S)
-        makers["efficient error"] = partial(_efficient, plan, rounds, samples, most_s)
-    if "efficient error" in makers and isinstance(plan, StepPlan):
-        makers |= {
-            "forecast": partial(_forecast, plan, rounds, min(share_s, _MAX_THEORY_S)),
-            "bound": partial(_bound, plan, rounds),
-            "centralised": partial(_baseline, plan, rounds, share_s, centralised=True),
-            "no communication": partial(_baseline, plan, rounds, share_s, centralised=False),
-        }
+        is_foreseen = not (
+            result.summary.get("changes") and plan.setup.experiment.cluster.min_agents
+        )
+        if isinstance(plan, StepPlan) and is_foreseen:
+            makers["forecast"] = partial(_forecast, plan, rounds, max(_WHOLE_CURVE_S, most_s / 3))
+        # The rest are for all agents, honest and present.
+        if not has_faulty_agents:
+            makers["efficient error"] = partial(_efficient, plan, rounds, samples, most_s)
+        if isinstance(plan, StepPlan) and not has_faulty_agents:
+            makers |= {
+                "bound": partial(_bound, plan, rounds),
+                "centralised": partial(_baseline, plan, rounds, share_s, centralised=True),
+                "no communication": partial(_baseline, plan, rounds, share_s, centralised=False),
+            }
     found = {}
     for name, make in makers.items():
         try:
@@ -110,14 +111,11 @@ def _within(rounds: Floats, at: list[int], values: list[float]) -> tuple[Floats,
 
 
 def _forecast(plan: StepPlan, rounds: Floats, budget_s: float) -> Reference:
-    if reason := why_not_jump_linear(plan.setup):
-        return only_note(f"There is no exact forecast, as {reason}.")
-    forecast = quick_forecast(plan, budget_s)
-    if forecast is None or forecast.round[0] > rounds[-1]:
-        return only_note("The exact forecast would take long here; see `pushsa forecast`.")
-    x, y = _within(rounds, forecast.round, forecast.mse)
-    cut = f", and stops at round {x[-1]:,.0f}; `pushsa forecast` gives it all"
-    return Reference(x, y, f"The forecast is the exact mean{cut if x[-1] < rounds[-1] else ''}.")
+    if (forecast := quick_forecast(plan, budget_s)) is None:
+        return only_note("A forecast would take long here; see `pushsa forecast`.")
+    return Reference(
+        *_within(rounds, forecast.round, forecast.mse), f"The forecast is {forecast.how()}."
+    )
 
 
 def _efficient(plan: Plan, rounds: Floats, samples: Floats, budget_s: float) -> Reference | None:
@@ -155,8 +153,12 @@ def _baseline(
         return only_note("The centralised baseline would take too long for so many agents.")
     errors: list[float] = []
     wanted, ending = rounds.astype(int).tolist(), "diverges after round {:,.0f}"
+    if (each_s := seconds_a_round(plan, plan.program.replicas)) * wanted[-1] <= _WHOLE_CURVE_S:
+        budget_s = max(budget_s, _WHOLE_CURVE_S)
+    # By estimate, so that it stops at the same round each time. The clock is for slow user code.
+    wanted = [round for round in wanted if round * each_s <= budget_s]
     with suppress(DivergenceError):
-        errors += baseline_errors(plan, wanted, budget_s, centralised=centralised)
+        errors += baseline_errors(plan, wanted, 3 * budget_s, centralised=centralised)
         ending = "stops at round {:,.0f}; `pushsa report` takes it to the end"
     reached, name = rounds[: len(errors)], "centralised" if centralised else "no-communication"
     note = f"The {name} baseline {ending.format(max(reached, default=0))}."

@@ -43,7 +43,7 @@ def random_problem(rng, kind, agents, size):
     st.sampled_from(
         [("none", "last"), ("none", "average"), ("newton", "average"), ("newton", "centred")]
     ),
-    st.sampled_from([1, 3, 8, 11]),
+    st.sampled_from([3, 11, 18]),
 )
 def test_the_engines_agree_and_take_over_from_each_other(
     seed, kind, algorithm, network, samples, averaging, size

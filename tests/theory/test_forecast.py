@@ -7,9 +7,13 @@ from hypothesis import strategies as st
 
 import pushsa
 from pushsa.inputs import examples
+from pushsa.prediction.forecast.dynamics import Dynamics
+from pushsa.prediction.forecast.moments import Recursion
+from pushsa.prediction.forecast.strided import strided_errors
+from pushsa.prediction.forecast.strides import CannotStrideError
 from tests.support import dense, moments
 from tests.support.commands import invoke_json
-from tests.support.experiments import linear, write
+from tests.support.experiments import linear, plan, write
 
 ALGORITHMS = ["consensus", "kushner-yin", "push-sa"]
 ARCS = [[0, 1], [1, 2], [2, 0], [0, 2]]
@@ -100,11 +104,61 @@ def test_the_rounds_needed_for_a_target():
     assert "does not settle below" in never.notes[0]
 
 
+EVEN_NETWORKS = [
+    {"kind": "ring"},
+    {"kind": "ring", "directed": False},
+    {"kind": "complete"},
+    {"kind": "exponential"},
+    {"kind": "gossip"},
+    {"kind": "ring", "every": 3},
+]
+
+
+def strides_error(seed):
+    """The largest in any part, against the exact mse. None if it would not stride."""
+    rng = np.random.default_rng(seed)
+    agents, size = int(rng.choice([1, 2, 3, 6, 9])), int(rng.integers(1, 4))
+    arrays = dense.random_arrays(rng, agents, states=4, size=size)
+    stay = rng.choice([0, 0.5, 0.95])
+    chain, initial = stay * np.eye(4) + (1 - stay) * arrays["P"], rng.normal(size=(agents, size))
+    keys = {"initial": (initial * rng.choice([0, 1, 30])).tolist()}
+    if rng.random() < 0.5:
+        problem = pushsa.linear(chain, arrays["A"], arrays["b"], **keys)
+    else:
+        features = rng.normal(size=(4, size)) / np.sqrt(size)
+        problem = pushsa.td(chain, 5 * rng.normal(size=(agents, 4)), 0.8, features=features, **keys)
+    steps = [None, {"size": 0.02}, {"size": 0.5, "power": 0.7, "offset": 20}]
+    keys = {"algorithm": str(rng.choice(ALGORITHMS)), "step": steps[rng.integers(3)], "seed": seed}
+    experiment = pushsa.experiment(problem, EVEN_NETWORKS[rng.integers(6)], 3000, **keys)
+    dynamics = Dynamics(plan(experiment, skip_checks=True))
+    try:
+        found = np.array([*strided_errors(dynamics, dynamics.plan.records, 2.0)])
+    except CannotStrideError:
+        return None
+    exact = np.array([*Recursion(dynamics).errors(dynamics.plan.records)])
+    return (abs(found - exact)[:, 1:] / exact[:, 1:2]).max()
+
+
+def test_strides_stay_within_1_percent_of_the_exact_recursion():
+    errors = [error for seed in range(24) if (error := strides_error(seed)) is not None]
+    assert len(errors) >= 12
+    assert max(errors) < 0.01
+
+
+def test_a_long_forecast_strides_and_says_so():
+    found, exact = (pushsa.forecast("boyan", exact=each) for each in (False, True))
+    assert (found.method, exact.method) == ("strided", "exact")
+    assert "by strides" in repr(found)
+    assert found.mse == pytest.approx(exact.mse, rel=0.01)
+    needed = [pushsa.forecast("boyan", target_mse=0.002, exact=e).rounds_needed for e in (0, 1)]
+    assert needed[0] == pytest.approx(needed[1], rel=0.02)
+
+
 def distance_from_replicas(experiment, **overrides):
     """In standard errors, at the last round and at a tenth of it."""
     forecast = pushsa.forecast(experiment, overrides=overrides)
-    # An exact forecast is for this seed's graphs; a simulated one must not share its samples.
-    seed = 0 if forecast.method == "exact" else 1
+    # A forecast by moments is for this seed's graphs; a simulated one must not share its samples.
+    seed = int(forecast.method == "simulation")
     replicas = {"replicas": 2000, "seed": seed, "record.max_megabytes": 1}
     errors = pushsa.run(
         experiment, "simulator", overrides=overrides | replicas, skip_checks=True
@@ -132,7 +186,7 @@ def test_a_trace_is_simulated_and_says_so():
     assert len(forecast.standard_error) == len(forecast.round)
 
 
-WITHOUT_LIMIT = {"baird", "cartpole", "trimmed"}
+WITHOUT_LIMIT = {"baird", "cartpole", "pushsum", "trimmed"}
 # Their forecasts are simulations themselves, which other tests hold to plain NumPy.
 HELD_TO_NUMPY = {
     "absences",

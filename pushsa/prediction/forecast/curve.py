@@ -1,12 +1,14 @@
-"""The error curve, in advance: exact where the moments can be followed, and else simulated."""
+"""The error curve, in advance: from the moments where they can be followed, and else simulated."""
 
 import math
 from bisect import bisect_right
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from pushsa.analysis.preflight import objections
 from pushsa.analysis.setup import Setup
@@ -15,22 +17,27 @@ from pushsa.inputs.loading import ExperimentLike, Overrides, load_experiment
 from pushsa.networks.schedules import CyclicSchedule
 from pushsa.planning.plan import StepPlan
 from pushsa.planning.planner import step_plan_for
+from pushsa.prediction.forecast import sampling
 from pushsa.prediction.forecast.dynamics import Dynamics, has_fixed_path, why_not_jump_linear
 from pushsa.prediction.forecast.errors import Error
+from pushsa.prediction.forecast.strided import strided_errors
+from pushsa.prediction.forecast.strides import CannotStrideError
 from pushsa.prediction.printout import Printout, spaced
+from pushsa_agent import limits
 from pushsa_agent.errors import InputError, blaming
 
 EXACT_S = 60.0  # past this much estimated work, replicas are simulated
 _SIMULATION_S = 30.0
 _STEADY_S = 20.0
-_TARGET_GRAIN = 1.002  # between the rounds that are tried for a target
+_QUICK_S, _LEAST_STRIDED_S = 0.1, 1.0  # of exact work; of work by strides
+_TARGET_GRAIN, _STRIDED_GRAIN = 1.002, 1.01  # between the rounds that are tried for a target
 
 
 @dataclass(frozen=True, repr=False)
 class Forecast(Printout):
     """mse = bias + variance + disagreement, at each round. `bias` is squared."""
 
-    method: str  # "exact" or "simulation"
+    method: str  # "exact", "strided" or "simulation"
     round: list[int]
     mse: list[float]
     bias: list[float]
@@ -57,9 +64,13 @@ class Forecast(Printout):
         del columns["standard_error"]
         return cls("exact", **columns, notes=[*notes])
 
+    def how(self) -> str:
+        if self.method == "strided":
+            return "within 1% of the exact one, by strides over many rounds"
+        return f"from {self.replicas:,} simulated replicas" if self.replicas else "exact"
+
     def lines(self) -> Iterator[str]:
-        how = f"from {self.replicas:,} simulated replicas" if self.replicas else "exact"
-        yield f"The agents' mean-square error, {how}:"
+        yield f"The agents' mean-square error, {self.how()}:"
         columns: dict[str, Any] = {"round": self.round, "mse": self.mse}
         columns |= {
             "standard error": self.standard_error,
@@ -86,10 +97,12 @@ def forecast(
     *,
     overrides: Overrides | None = None,
     target_mse: float | None = None,
+    exact: bool = False,
 ) -> Forecast:
     """The mean-square error that a run will have at each recorded round. Raises InputError.
 
-    With `target_mse`, also the rounds after which the error stays at or below it.
+    With `target_mse`, also the rounds after which the error stays at or below it. With
+    `exact`, it takes no strides.
     """
     if target_mse is not None and not 0 < target_mse < math.inf:
         raise InputError(f"the target mse must be a positive number; it is {target_mse}.")
@@ -99,22 +112,21 @@ def forecast(
         refusals = objections(setup)
         _require_limit(setup, refusals)
         plan = step_plan_for(setup)
-    found = _predict(plan, target_mse)
+    found = _predict(plan, target_mse, exact)
     notes = [*found.notes, *(f"`pushsa run` would refuse this. {each}" for each in refusals)]
     return replace(found, efficient_mse=_efficient_mse(setup), notes=notes)
 
 
 def quick_forecast(plan: StepPlan, budget_s: float) -> Forecast | None:
-    """The exact curve, at as many of the first recorded rounds as about this much work allows."""
-    if plan.setup.limit is None or why_not_jump_linear(plan.setup):
+    """The whole curve, by the best method that takes about this much work, if any does."""
+    dynamics = None if why_not_jump_linear(plan.setup) else Dynamics(plan)
+    if dynamics and (found := _by_moments(dynamics, None, budget_s)):
+        return found[0]
+    if not (replicas := sampling.replicas_within(plan, budget_s)):
         return None
-    dynamics = Dynamics(plan)
-    if not (count := bisect_right(plan.records, budget_s, key=dynamics.seconds)):
-        return None
-    from pushsa.prediction.forecast.moments import Recursion
-
-    errors = list(Recursion(dynamics).errors(plan.records[:count]))
-    return Forecast.of(errors) if errors else None
+    # Other samples than the run's own, or it would forecast its own luck.
+    errors = sampling.simulated_errors(plan, replicas, plan.records[-1], is_apart=True)
+    return Forecast.of(errors, replicas) if errors else None
 
 
 def _require_limit(setup: Setup, refusals: list[str]) -> None:
@@ -132,31 +144,52 @@ def _efficient_mse(setup: Setup) -> float | None:
     return max(0.0, float(np.trace(covariance))) / (setup.rounds * setup.batch)
 
 
-def _predict(plan: StepPlan, target: float | None) -> Forecast:
+def _predict(plan: StepPlan, target: float | None, exact: bool) -> Forecast:
     reason = why_not_jump_linear(plan.setup)
     dynamics = None if reason else Dynamics(plan)
-    if dynamics and dynamics.seconds(plan.records[-1]) <= EXACT_S:
-        found, curve = _exact(dynamics, target)
-    else:
-        found, curve = _simulated(plan, reason or "the exact recursion would take over a minute")
+    slow = "the exact recursion would take over a minute"
+    found, curve = (dynamics and _by_moments(dynamics, target, EXACT_S, exact)) or _simulated(
+        plan, reason or slow
+    )
     if plan.step.power == 0:
         found = _with_steady_state(found, plan, dynamics)
     return found if target is None else _with_target(found, curve, target, plan)
 
 
-def _exact(dynamics: Dynamics, target: float | None) -> tuple[Forecast, list[Error]]:
+def _by_moments(
+    dynamics: Dynamics, target: float | None, budget_s: float, exact: bool = False
+) -> tuple[Forecast, list[Error]] | None:
     """With a target, the curve is finer than the records, and goes on until it meets it."""
+    records = dynamics.plan.records
+    exact_s = dynamics.seconds(records[-1])
+    if exact_s > _QUICK_S and not exact:
+        with suppress(CannotStrideError), np.errstate(all="ignore"), threadpool_limits(1):
+            rounds = _rounds(records, target, limits.ROUNDS, _STRIDED_GRAIN)
+            errors = strided_errors(dynamics, rounds, min(budget_s, max(exact_s, _LEAST_STRIDED_S)))
+            found, curve = _until_target(errors, records, target)
+            return replace(found, method="strided"), curve
+    if exact_s > budget_s:
+        return None
     from pushsa.prediction.forecast.moments import Recursion
 
-    records = dynamics.plan.records
-    rounds = kept = set(records)
-    if target is not None:
-        most = bisect_right(range(10**12), EXACT_S, key=dynamics.seconds)
-        grid = _TARGET_GRAIN ** np.arange(math.log(most, _TARGET_GRAIN))
-        rounds = kept | set(np.round(grid).astype(int).tolist())
+    most = bisect_right(range(limits.ROUNDS), budget_s, key=dynamics.seconds) if target else 0
+    errors = Recursion(dynamics).errors(_rounds(records, target, most, _TARGET_GRAIN))
+    return _until_target(errors, records, target)
+
+
+def _rounds(records: list[int], target: float | None, most: int, grain: float) -> list[int]:
+    if target is None:
+        return records
+    grid = grain ** np.arange(math.log(most, grain))
+    return sorted({*records, *np.round(grid).astype(int).tolist()})
+
+
+def _until_target(
+    every: Iterator[Error], records: list[int], target: float | None
+) -> tuple[Forecast, list[Error]]:
     curve: list[Error] = []
     checked = Error(0, math.inf, 0, 0, 0)
-    for error in Recursion(dynamics).errors(sorted(rounds)):
+    for error in every:
         curve.append(error)
         if target and error.round >= records[-1] and error.mse <= target:
             break
@@ -164,13 +197,12 @@ def _exact(dynamics: Dynamics, target: float | None) -> tuple[Forecast, list[Err
             if abs(error.mse / max(checked.mse, 1e-300) - 1) < 1e-6:  # it has reached a floor
                 break
             checked = error
+    kept = set(records)
     errors = [error for error in curve if error.round in kept]
     return Forecast.of(errors, 1, *_overflow(errors, records[-1])), curve
 
 
 def _simulated(plan: StepPlan, reason: str) -> tuple[Forecast, list[Error]]:
-    from pushsa.prediction.forecast import sampling
-
     is_fixed = has_fixed_path(plan.setup)
     replicas = 1 if is_fixed else sampling.affordable_replicas(plan, _SIMULATION_S)
     most = 2 * EXACT_S / sampling.seconds_a_round(plan, replicas)

@@ -16,6 +16,7 @@ from pushsa.problems.chain import Chain
 from pushsa.problems.models import Factors, Model
 from pushsa.problems.problem import FiniteProblem
 from pushsa_agent.arrays import Floats, Integers
+from pushsa_coordinator.services.interfaces import Schedule
 
 _MAX_VALUES = 30_000_000  # in one table
 _CHUNK_VALUES = 2_000_000
@@ -83,6 +84,15 @@ class Dynamics:
         self._nodes = np.zeros(1, int) if self.is_iid else self._model.chain.visited
 
     @cached_property
+    def first_errors(self) -> Floats:
+        errors = np.linalg.solve(self.basis, self.plan.setup.initial.T).T - self.limit
+        return np.broadcast_to(errors, (self.agents, self.dimension))
+
+    @cached_property
+    def schedule(self) -> Schedule:
+        return self.plan.setup.communication.schedule()
+
+    @cached_property
     def _factors(self) -> Factors:
         return self._model.factors(self._gain).around(self.limit)
 
@@ -122,7 +132,7 @@ class Dynamics:
         chain = self._model.chain
         if self.is_iid:
             return np.ones(1)
-        return 1.0 * (self._nodes == chain.starts[0]) if at_start else chain.node_law[self._nodes]
+        return self.law_at_start if at_start else chain.node_law[self._nodes]
 
     def _chunks(self, agents: list[int]) -> Any:
         """Yields the chances of some i.i.d. samples, and these agents' [A b] at each."""
@@ -164,11 +174,29 @@ class Dynamics:
             mean = self._iid_moments[0][:, None]
             drift = Factors(np.eye(self.dimension)[None], mean[..., :-1], mean[..., -1])
             return sparse.csr_array([[1.0]]), np.zeros(1, int), drift
+        return self._moves(self._nodes, self.plan.setup.scales)
+
+    @cached_property
+    def shared_moves(self) -> tuple[Any, Integers, Factors]:
+        """The same for agents with one A and one scale, and with i.i.d. samples as any others."""
+        origins, successor, drift = self._moves(
+            self._model.chain.visited, self.plan.setup.scales[:1]
+        )
+        offsets = np.broadcast_to(drift.offsets, (self.agents, *drift.offsets.shape[1:]))
+        return origins, successor, drift._replace(offsets=offsets)
+
+    @property
+    def law_at_start(self) -> Floats:
+        """Over the nodes of `shared_moves`."""
+        law: Floats = 1.0 * (self._model.chain.visited == self._model.chain.starts[0])
+        return law
+
+    def _moves(self, nodes: Integers, scales: Floats) -> tuple[Any, Integers, Factors]:
         chain, (directions, slopes, offsets) = self._model.chain, self._factors
-        emission, scales = chain.emission[self._nodes], self.plan.setup.scales[:, None, None]
+        emission, scales = chain.emission[nodes], scales[:, None, None]
         used = np.unique(emission.indices)
         drift = Factors(
             directions[used], scales[..., None] * slopes[:, used], scales * offsets[:, used]
         )
-        successor = np.searchsorted(self._nodes, chain.successor[used])
+        successor = np.searchsorted(nodes, chain.successor[used])
         return sparse.csr_array(emission[:, used].T), successor, drift

@@ -36,8 +36,7 @@ class Recursion:
 
     def start(self) -> Moments:
         dynamics = self.dynamics
-        errors = np.linalg.solve(dynamics.basis, dynamics.plan.setup.initial.T).T - dynamics.limit
-        z = np.append(np.broadcast_to(errors, (dynamics.agents, dynamics.dimension)), 1)
+        z = np.append(dynamics.first_errors, 1)
         second = np.multiply.outer(dynamics.law(at_start=True), np.outer(z, z))
         return Moments(second, np.ones(dynamics.agents))
 
