@@ -6,6 +6,7 @@ from pathlib import Path
 
 SUITES = (
     "cluster",
+    "script",
     "startup",
     "simulator",
     "own_code",

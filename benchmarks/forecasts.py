@@ -25,5 +25,7 @@ def main(repeats=5):
         run = partial(pushsa.run, name, "simulator", overrides=keys | {"replicas": 200})
         calls = {"forecast": forecast, "run": partial(run, skip_checks=True)}
         method = forecast().method
-        own, simulated = medians({n: partial(_seconds, c) for n, c in calls.items()}, repeats).values()
+        own, simulated = medians(
+            {n: partial(_seconds, c) for n, c in calls.items()}, repeats
+        ).values()
         row(label, method, own, simulated, own / simulated)

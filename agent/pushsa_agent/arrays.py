@@ -14,8 +14,8 @@ Samples = NDArray[Any]
 # What a part of a run needs in order to go on from a checkpoint.
 State = dict[str, NDArray[Any]]
 
-# einsum keeps BLAS out of a round: its rounding changes with the CPU and the batch size. On small
-# arrays, half of np.einsum's time goes on reaching this C function.
+# Unlike BLAS, einsum rounds alike whatever the threads and the number of paths. On small arrays,
+# half of np.einsum's time goes on reaching this C function.
 einsum: Callable[..., Floats] = getattr(multiarray, "c_einsum", np.einsum)
 
 

@@ -56,6 +56,7 @@ class Program(NamedTuple):
     options: dict[str, Any] = {}  # noqa: RUF012 (keywords of the rule, never changed)
     liars: Liars | None = None  # injected
     rule_key: Words = np.zeros(1, np.uint64)  # of a user's rule's random numbers
+    batch: int = 0  # of every round, where the steps are fixed
 
     def only(self, agent: int) -> "Program":
         initial, scales = (
@@ -80,6 +81,7 @@ class Program(NamedTuple):
             self._findings(),
             self.online,
             self.own_rows,
+            batch=self.batch,
         )
 
     def _findings(self) -> State:

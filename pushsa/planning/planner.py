@@ -80,7 +80,7 @@ def step_plan(setup: Setup, step: Step, gains: list[Floats], outlook: Outlook) -
     if setup.model and (tail_check or needs_law):
         law = setup.model.chain.law
     program = basic_program(setup)._replace(
-        gains=gains, averaging=averaging, law=law, tail_check=tail_check
+        gains=gains, averaging=averaging, law=law, tail_check=tail_check, batch=setup.batch
     )
     return StepPlan(setup, program, records, outlook, attendance, step)
 

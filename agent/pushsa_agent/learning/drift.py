@@ -12,6 +12,9 @@ _FORGOTTEN = 1e-17  # a trace that has decayed this far changes no digit
 
 class Drift(ABC):
     agent: int | None = None  # whose code of the user's is running, to be named if it raises
+    # Where a batch has far more samples than are distinct, it holds each of those once. This then
+    # says how often each came, as (sample, path).
+    counts: Floats | None = None
 
     def prepare(self, samples: Samples) -> Iterable[Any]:
         """From (round, batch, path), what `observe` is given in each round. A block is cheaper.
@@ -82,6 +85,8 @@ class TDDrift(Drift):
 
     def at(self, theta: Floats) -> Floats:
         errors = self.errors(self.scores(theta))
+        if self.counts is not None:
+            errors *= self.counts * (len(errors) / self.counts[:, 0].sum())
         if (replicas := self.traces.shape[1]) == len(theta):
             drift = einsum("bpk,bp->pk", self.traces, errors)
         else:
@@ -94,6 +99,8 @@ class TDDrift(Drift):
         slopes = for_each(self.descents, len(theta), 1)
         if self._mean is not None:
             slopes = slopes * self.family.slope(scores)[..., None]
+        if self.counts is not None:
+            slopes = slopes * self.counts[..., None]
         return traces * self.errors(scores).T[..., None], traces.mT @ slopes.swapaxes(0, 1)
 
     def save(self) -> State:

@@ -8,9 +8,10 @@ import numpy as np
 
 from pushsa_agent.arrays import Floats, Integers, State, einsum
 from pushsa_agent.learning.algorithm import Algorithm, Context, DriftAt, Inbox, Payload
-from pushsa_agent.learning.drift import Terms, own
+from pushsa_agent.learning.drift import Drift, Terms, own
 from pushsa_agent.learning.membership import Membership
 from pushsa_agent.learning.stretch import Stretch
+from pushsa_agent.learning.tables import RankOneTerms
 from pushsa_agent.privacy.masks import Masks
 
 # What the running sum adds up: nothing, θ, θ plus the drift at θ, or that with the agent's own mean
@@ -59,6 +60,7 @@ class Learning:
     online: Online | None = None
     own_rows: int | None = None  # of a site, whose scale is then its share of all sites' rows
     start: Floats | None = None  # (replicas, K), in place of `initial`
+    batch: int = 0  # of every round; 0 if it may change
 
     def among(self, membership: Membership | None) -> "Learning":
         if membership is None:
@@ -70,6 +72,12 @@ class Learning:
         online = self.online and self.online._replace(weights=membership.weights)
         changes = {"scales": membership.scales, "start": membership.theta, "online": online}
         return replace(self, terms=terms, centring=centring, **changes)  # type: ignore[arg-type]
+
+    def drift(self, agents: range) -> Drift:
+        is_single = len(agents) == self.replicas == self.batch == 1
+        if is_single and isinstance(self.terms, RankOneTerms):
+            return self.terms.one_path_drift(agents[0])
+        return self.terms.drift(agents, self.replicas)
 
     def learner(self, agents: range, masks: Masks | None = None) -> "Learner":
         if masks:
@@ -87,7 +95,7 @@ class Learner:
     def __init__(self, learning: Learning, agents: range) -> None:
         self._learning, self._agents = learning, agents
         self.algorithm = learning.new_algorithm()
-        self.drift = learning.terms.drift(agents, learning.replicas)
+        self.drift = learning.drift(agents)
         initial, scales = self._by_path(learning.initial), self._by_path(learning.scales[:, None])
         if learning.start is not None:
             initial = np.tile(learning.start, (len(agents), 1))

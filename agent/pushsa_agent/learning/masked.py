@@ -46,7 +46,7 @@ class MaskedLearner(OnlineLearner):
         if not self._is_mixing:
             self.drift.observe(batch)
             each = self._add_up(self._reference)[0]
-            self._sums["spread"] += einsum("pbk,pbl->pkl", each, each)
+            self._sums["spread"] += einsum("pbk,pbl->pkl", self._counted(each), each)
         self._context.step = 1.0
         self.state, payload = self.algorithm.send(self.state, self._context)
         return payload

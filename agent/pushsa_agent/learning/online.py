@@ -53,7 +53,8 @@ class OnlineLearner(Learner):
     def _add_up(self, theta: Floats) -> tuple[Floats, Floats, Floats]:
         """Add the batch to the sums. Gives each sample's drift, their mean, and the mean J."""
         sums, (each, jacobian) = self._sums, self.drift.expand(theta)
-        total, batch = einsum("pbk->pk", each), each.shape[1]
+        total, counts = einsum("pbk->pk", self._counted(each)), self.drift.counts
+        batch = each.shape[1] if counts is None else counts[:, 0].sum()
         at_reference = total + times(jacobian, theta - self._reference)
         sums["jacobian"] += jacobian
         sums["drift"] += at_reference
@@ -62,9 +63,13 @@ class OnlineLearner(Learner):
         squares = each @ self._gain.mT
         squares -= sums["own_pull"][:, None]
         squares *= squares
-        sums["squares"] += einsum("pbk->pk", squares)
-        sums["fourths"] += einsum("pbk,pbk->pk", squares, squares)
+        sums["squares"] += einsum("pbk->pk", counted := self._counted(squares))
+        sums["fourths"] += einsum("pbk,pbk->pk", counted, squares)
         return each, total / batch, jacobian / batch
+
+    def _counted(self, each: Floats) -> Floats:
+        """Values by (path, sample, entry), times how often each sample came."""
+        return each if self.drift.counts is None else each * self.drift.counts.T[..., None]
 
     def _shortened(self, theta: Floats, drift: Floats, jacobian: Floats) -> Floats:
         """The gain times the drift, halved until the step changes the drift by at most half."""

@@ -10,12 +10,27 @@ from pushsa_agent.arrays import Floats, Integers, Samples, einsum
 from pushsa_agent.learning.drift import Drift, TDDrift, for_each, own
 from pushsa_agent.learning.gains import apply_gain
 
+_WORTH_COUNTING = 2  # samples in a batch, for each that is distinct
 _CHUNK_VALUES = 2**15  # prepared at once; more would not stay in the cache
 
 
 def _chunks(samples: Samples, values_each: int) -> Iterator[Samples]:
     rounds = max(1, _CHUNK_VALUES // (samples[0].size * values_each))
     return (samples[first : first + rounds] for first in range(0, len(samples), rounds))
+
+
+def _counts(samples: Samples, distinct: int, paths: int) -> Iterator[Floats]:
+    """`Drift.counts` for each round."""
+    columns = samples.shape[2]
+    for batch in samples:
+        keys = batch * np.intp(columns) + np.arange(columns) if columns > 1 else batch
+        counts = np.bincount(keys.ravel(), minlength=distinct * columns).reshape(distinct, columns)
+        yield for_each(counts.astype(float), paths, 1)
+
+
+def _each_once(distinct: int, samples: Samples) -> Samples:
+    """One round's batch."""
+    return np.arange(distinct)[None, :, None].repeat(samples.shape[2], axis=2)
 
 
 class _Lookup:
@@ -63,12 +78,21 @@ class DenseTerms(NamedTuple):
 class _DenseDrift(Drift):
     def __init__(self, terms: DenseTerms, agents: range, replicas: int) -> None:
         self._matrices, self._offsets = (_Lookup(table, agents, replicas) for table in terms)
-        self._paths, size = len(agents) * replicas, terms.offsets.shape[2]
+        self._paths, (self._distinct, size) = len(agents) * replicas, terms.offsets.shape[1:]
         self._values = (
             size * (size + len(agents)) if len(terms.matrices) == 1 else size**2 * len(agents)
         )
 
     def prepare(self, samples: Samples) -> Iterator[tuple[Floats, Floats, int]]:
+        self.counts, batch = None, samples.shape[1]
+        if batch >= _WORTH_COUNTING * self._distinct:
+            self._chunk = for_each(once := _each_once(self._distinct, samples), self._paths)
+            matrices, offsets = self._matrices(once[0]), self._offsets(self._chunk[0])
+            for counts in _counts(samples, self._distinct, self._paths):
+                self.counts, shares = counts, counts / batch
+                matrix = einsum("xp,xpkl->pkl", shares[:, : matrices.shape[1]], matrices)
+                yield matrix, einsum("xp,xpk->pk", shares, offsets), 0
+            return
         for x in _chunks(samples, self._values):
             self._chunk = for_each(x, self._paths)
             yield from zip(
@@ -79,9 +103,11 @@ class _DenseDrift(Drift):
         self._matrix, self._offset, self._place = batch
 
     def at(self, theta: Floats) -> Floats:
-        if (replicas := len(self._matrix)) == len(theta):
+        if len(theta) == 1:
+            drift: Floats = theta.dot(self._matrix[0].T)
+        elif (replicas := len(self._matrix)) == len(theta):
             drift = einsum("pkl,pl->pk", self._matrix, theta)
-        else:  # one product for all agents. Only the simulator comes here, so BLAS may round it
+        else:  # one product for all agents
             drift, shape = np.empty(theta.shape), (-1, replicas, theta.shape[1])
             np.matmul(
                 theta.reshape(shape).swapaxes(0, 1),
@@ -95,7 +121,8 @@ class _DenseDrift(Drift):
         samples = self._chunk[self._place]
         each = einsum("bpkl,pl->bpk", self._matrices(samples), theta)
         each += self._offsets(samples)
-        return each.swapaxes(0, 1), -len(each) * for_each(self._matrix, len(theta), 0)
+        batch = len(each) if self.counts is None else self.counts[:, 0].sum()
+        return each.swapaxes(0, 1), -batch * for_each(self._matrix, len(theta), 0)
 
 
 class RankOneTerms(NamedTuple):
@@ -145,6 +172,11 @@ class RankOneTerms(NamedTuple):
     def drift(self, agents: range, replicas: int) -> TDDrift:
         return _RankOneDrift(self, agents, replicas)
 
+    def one_path_drift(self, agent: int) -> Drift:
+        """For one sample a round, and no tuning."""
+        is_plain = self.is_linear and not self.carry.any()
+        return (_OnePathDrift if is_plain else _RankOneDrift)(self, range(agent, agent + 1), 1)
+
     def with_gain(self, gain: Floats) -> "RankOneTerms":
         return self._replace(directions=apply_gain(self.directions, gain))
 
@@ -179,8 +211,22 @@ class _RankOneDrift(TDDrift):
         self._paths, self._looks_ahead = shape[0], bool(terms.discount.any())
 
     def prepare(self, samples: Samples) -> Iterator[Any]:
-        terms = self._terms
+        terms, self.counts = self._terms, None
         samples = samples if terms.bounds is None else samples - terms.bounds[0]
+        if self._carried is None and samples.shape[1] >= _WORTH_COUNTING * terms.length:
+            once = next(self._batches(_each_once(terms.length, samples)))
+            for counts in _counts(samples, terms.length, self._paths):
+                self.counts = counts
+                yield once
+        else:
+            yield from self._batches(samples)
+
+    def _batches(self, samples: Samples) -> Iterator[Any]:
+        for chunk in self._looked_up(samples):
+            yield from zip(*chunk, strict=False)
+
+    def _looked_up(self, samples: Samples) -> Iterator[tuple[Any, ...]]:
+        terms = self._terms
         samples = samples if self._carried is None else for_each(samples, self._paths)
         for x in _chunks(samples, terms.features.shape[1] + self._paths // samples.shape[2]):
             here = terms.here.take(x)
@@ -191,9 +237,22 @@ class _RankOneDrift(TDDrift):
                 descents -= ahead
             carries = repeat(None) if self._carried is None else terms.carry.take(x)[..., None]
             directions = terms.directions.take(here, 0)
-            yield from zip(
-                self._rewards(for_each(x, self._paths)), descents, directions, carries, strict=False
-            )
+            yield self._rewards(for_each(x, self._paths)), descents, directions, carries
+
+
+class _OnePathDrift(_RankOneDrift):
+    """With one path, one sample a round and no trace, a round's cost is its calls of NumPy."""
+
+    def _batches(self, samples: Samples) -> Iterator[Any]:
+        for rewards, descents, directions, _ in self._looked_up(samples):
+            yield from zip(rewards.ravel().tolist(), descents[:, 0], directions[:, 0], strict=True)
+
+    def observe(self, batch: Any) -> None:
+        self._reward, self._descent, self._direction = batch
+
+    def at(self, theta: Floats) -> Floats:
+        drift: Floats = self._direction * (self._reward - np.vdot(self._descent, theta))
+        return drift
 
 
 Tables = DenseTerms | RankOneTerms

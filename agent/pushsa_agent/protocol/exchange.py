@@ -10,13 +10,15 @@ from pushsa_agent.learning.divergence import DivergenceError
 from pushsa_agent.learning.learner import Learner
 from pushsa_agent.protocol.graphs import Neighbourhood
 from pushsa_agent.protocol.messages import MAX_LEAD_ROUNDS, Message, Share
-from pushsa_agent.protocol.packing import packing_for
+from pushsa_agent.protocol.packing import Alone, packing_for
 from pushsa_agent.protocol.ports import Clock, PeerChannel
 
 # For each round: the neighbours, the sample as the learner has prepared it, and the step.
 Rounds = Iterable[tuple[Neighbourhood, Any, float]]
 # A piece of work that pauses, yielding the members that it waits for, if any.
 Waiting = Iterator[tuple[int, ...]]
+
+_LOOK_EVERY = 32  # rounds without neighbours: for divergence, and at the clock
 
 
 class Exchange(ABC):
@@ -78,7 +80,13 @@ class ReliableExchange(Exchange):
     def run(self, rounds: Rounds) -> Waiting:
         learner, packing, channel, inbox = self.learner, self.packing, self.channel, self._inbox
         agent, epoch, try_receive = self.agent, self.epoch, channel.try_receive
+        alone, may_skip = Alone(agent), not learner.algorithm.is_users
         for around, sample, step in rounds:
+            if around.is_alone and may_skip and self.round % _LOOK_EVERY:
+                alone.payload = learner.send(sample, step)
+                learner.receive(alone)
+                self.round += 1
+                continue
             round, own = self.round, packing.pack(learner.send(sample, step))
             channel.share(around.receivers, epoch, round, own)
             parts, heard = [], None

@@ -1,7 +1,7 @@
 """A stretch of the schedule: who sends to whom in each round, and with what weight."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,10 @@ class Neighbourhood:
     weights: Floats  # one for each sender
     receivers: list[int]  # without the agent itself
     shares: list[float]  # one for each receiver
+    is_alone: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.is_alone = len(self.senders) == 1 and not self.receivers and bool(self.weights[0] == 1)
 
 
 class Graphs(NamedTuple):

@@ -8,6 +8,8 @@ from pushsa_agent.arrays import Floats, Integers, einsum
 from pushsa_agent.learning.algorithm import Inbox, Payload
 from pushsa_agent.learning.divergence import CEILING, is_sane
 
+_ONE_THREAD_VALUES = 512  # BLAS is quicker, but its threads would change the rounding
+
 
 class Packing(Inbox):
     """Packs what an agent sends, and is its inbox. One serves all rounds, as making one is slow."""
@@ -47,7 +49,10 @@ class Packing(Inbox):
 
     def weighted_sum(self) -> Payload:
         flat, named = self._sum
-        einsum("j,jn->n", self._weights, self._rows, out=flat)
+        if len(flat) <= _ONE_THREAD_VALUES:
+            self._weights.dot(self._rows, flat)
+        else:
+            einsum("j,jn->n", self._weights, self._rows, out=flat)
         return named
 
     def payloads(self) -> Payload:
@@ -95,3 +100,23 @@ class TypedPacking(Packing):
 def packing_for(blank: Payload) -> Packing:
     is_plain = all(array.dtype == np.float64 for array in blank.values())
     return Packing(blank) if is_plain else TypedPacking(blank)
+
+
+class Alone(Inbox):
+    """The inbox of a round in which an agent hears only itself, and keeps all that it has."""
+
+    def __init__(self, agent: int) -> None:
+        self.payload: Payload = {}
+        self._agent = agent
+
+    def weighted_sum(self) -> Payload:
+        return self.payload
+
+    def payloads(self) -> Payload:
+        return {name: array[None] for name, array in self.payload.items()}
+
+    def weights(self) -> Floats:
+        return np.ones((1, 1))
+
+    def senders(self) -> Integers:
+        return np.array([[self._agent]])

@@ -63,6 +63,8 @@ class Oracle(Member):
         self._sample = max(self._sample, grant.first_sample)
         wanted = min(grant.end_sample - self._sample, self._job.max_block_samples)
         samples = source.take(wanted) if wanted else np.empty(0)
+        if samples.dtype.kind == "i" and samples.max(initial=0) < 256:
+            samples = samples.astype(np.uint8)  # every byte is encrypted once for each agent
         for topic in self._topics if len(samples) else ():
             part = samples if topic == EVERYONE else samples[:, :, topic]
             network.publish(topic, SampleBlock(self.epoch, self._sample, part))
