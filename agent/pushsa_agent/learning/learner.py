@@ -11,7 +11,7 @@ from pushsa_agent.learning.algorithm import Algorithm, Context, DriftAt, Inbox, 
 from pushsa_agent.learning.drift import Drift, Terms, own
 from pushsa_agent.learning.membership import Membership
 from pushsa_agent.learning.stretch import Stretch
-from pushsa_agent.learning.tables import RankOneTerms
+from pushsa_agent.learning.tables import Tables
 from pushsa_agent.privacy.masks import Masks
 
 # What the running sum adds up: nothing, θ, θ plus the drift at θ, or that with the agent's own mean
@@ -75,7 +75,7 @@ class Learning:
 
     def drift(self, agents: range) -> Drift:
         is_single = len(agents) == self.replicas == self.batch == 1
-        if is_single and isinstance(self.terms, RankOneTerms):
+        if is_single and isinstance(self.terms, Tables):
             return self.terms.one_path_drift(agents[0])
         return self.terms.drift(agents, self.replicas)
 
@@ -105,6 +105,7 @@ class Learner:
             self._sums["theta_total"] = np.zeros(initial.shape)
         is_corrected = learning.averaging in ("corrected", "centred")
         self._step = np.zeros(np.shape(self._scale))  # NumPy is slow to take up a Python float
+        self._one_step = None if self._step.ndim else self._step.reshape(1).data
         drift = self._summed_drift if is_corrected else self.drift.at
         self._context = Context(
             drift, np.repeat(agents, learning.replicas), self._step, 0, self._drift_of
@@ -133,7 +134,10 @@ class Learner:
     def send(self, batch: Any, step: float) -> Payload:
         """Open a round, with its samples as the drift has prepared them."""
         self.drift.observe(batch)
-        self._step[()] = step * self._scale
+        if self._one_step:
+            self._one_step[0] = step * self._scale  # type: ignore[call-overload]
+        else:
+            self._step[:] = step * self._scale
         self.state, payload = self.algorithm.send(self.state, self._context)
         return payload
 

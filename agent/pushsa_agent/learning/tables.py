@@ -1,7 +1,7 @@
 """A(x) and b^i(x) as tables over a finite set of samples. A first axis of length 1 is shared."""
 
 from collections.abc import Iterator
-from itertools import pairwise, repeat
+from itertools import chain, pairwise, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,6 +63,10 @@ class DenseTerms(NamedTuple):
     def drift(self, agents: range, replicas: int) -> Drift:
         return _DenseDrift(self, agents, replicas)
 
+    def one_path_drift(self, agent: int) -> Drift:
+        """A quicker one, for one sample a round and no tuning."""
+        return _OnePathDense(self, range(agent, agent + 1), 1)
+
     def with_gain(self, gain: Floats) -> "DenseTerms":
         matrices = apply_gain(self.matrices.swapaxes(2, 3), gain).swapaxes(2, 3)
         return DenseTerms(np.ascontiguousarray(matrices), apply_gain(self.offsets, gain))
@@ -103,9 +107,7 @@ class _DenseDrift(Drift):
         self._matrix, self._offset, self._place = batch
 
     def at(self, theta: Floats) -> Floats:
-        if len(theta) == 1:
-            drift: Floats = theta.dot(self._matrix[0].T)
-        elif (replicas := len(self._matrix)) == len(theta):
+        if (replicas := len(self._matrix)) == len(theta):
             drift = einsum("pkl,pl->pk", self._matrix, theta)
         else:  # one product for all agents
             drift, shape = np.empty(theta.shape), (-1, replicas, theta.shape[1])
@@ -123,6 +125,24 @@ class _DenseDrift(Drift):
         each += self._offsets(samples)
         batch = len(each) if self.counts is None else self.counts[:, 0].sum()
         return each.swapaxes(0, 1), -batch * for_each(self._matrix, len(theta), 0)
+
+
+class _OnePathDense(_DenseDrift):
+    """With one path and one sample, a round's cost is its calls, and not its arithmetic."""
+
+    def prepare(self, samples: Samples) -> Iterator[Any]:
+        return chain.from_iterable(
+            zip(self._matrices(x[:, 0, 0]).mT, self._offsets(x[:, 0]), strict=True)
+            for x in _chunks(samples, self._values)
+        )
+
+    def observe(self, batch: Any) -> None:
+        self._matrix, self._offset = batch
+
+    def at(self, theta: Floats) -> Floats:
+        drift: Floats = theta.dot(self._matrix)
+        drift += self._offset
+        return drift
 
 
 class RankOneTerms(NamedTuple):
@@ -173,9 +193,8 @@ class RankOneTerms(NamedTuple):
         return _RankOneDrift(self, agents, replicas)
 
     def one_path_drift(self, agent: int) -> Drift:
-        """For one sample a round, and no tuning."""
         is_plain = self.is_linear and not self.carry.any()
-        return (_OnePathDrift if is_plain else _RankOneDrift)(self, range(agent, agent + 1), 1)
+        return (_OnePathRankOne if is_plain else _RankOneDrift)(self, range(agent, agent + 1), 1)
 
     def with_gain(self, gain: Floats) -> "RankOneTerms":
         return self._replace(directions=apply_gain(self.directions, gain))
@@ -209,13 +228,13 @@ class _RankOneDrift(TDDrift):
         super().__init__(np.zeros(shape) if terms.carry.any() else None, terms.family)
         self._terms, self._rewards = terms, _Lookup(terms.offsets, agents, replicas)
         self._paths, self._looks_ahead = shape[0], bool(terms.discount.any())
+        self._first = np.intp(0 if terms.bounds is None else terms.bounds[0])  # its first sample
 
     def prepare(self, samples: Samples) -> Iterator[Any]:
-        terms, self.counts = self._terms, None
-        samples = samples if terms.bounds is None else samples - terms.bounds[0]
-        if self._carried is None and samples.shape[1] >= _WORTH_COUNTING * terms.length:
-            once = next(self._batches(_each_once(terms.length, samples)))
-            for counts in _counts(samples, terms.length, self._paths):
+        distinct, self.counts = self._terms.length, None
+        if self._carried is None and samples.shape[1] >= _WORTH_COUNTING * distinct:
+            once = next(self._batches(_each_once(distinct, samples) + self._first))
+            for counts in _counts(samples - self._first, distinct, self._paths):
                 self.counts = counts
                 yield once
         else:
@@ -227,6 +246,7 @@ class _RankOneDrift(TDDrift):
 
     def _looked_up(self, samples: Samples) -> Iterator[tuple[Any, ...]]:
         terms = self._terms
+        samples = samples - self._first if self._first else samples
         samples = samples if self._carried is None else for_each(samples, self._paths)
         for x in _chunks(samples, terms.features.shape[1] + self._paths // samples.shape[2]):
             here = terms.here.take(x)
@@ -240,12 +260,14 @@ class _RankOneDrift(TDDrift):
             yield self._rewards(for_each(x, self._paths)), descents, directions, carries
 
 
-class _OnePathDrift(_RankOneDrift):
-    """With one path, one sample a round and no trace, a round's cost is its calls of NumPy."""
+class _OnePathRankOne(_RankOneDrift):
+    """As `_OnePathDense`, for a linear drift with no trace."""
 
-    def _batches(self, samples: Samples) -> Iterator[Any]:
-        for rewards, descents, directions, _ in self._looked_up(samples):
-            yield from zip(rewards.ravel().tolist(), descents[:, 0], directions[:, 0], strict=True)
+    def prepare(self, samples: Samples) -> Iterator[Any]:
+        return chain.from_iterable(
+            zip(rewards.ravel().tolist(), descents[:, 0], directions[:, 0], strict=True)
+            for rewards, descents, directions, _ in self._looked_up(samples)
+        )
 
     def observe(self, batch: Any) -> None:
         self._reward, self._descent, self._direction = batch

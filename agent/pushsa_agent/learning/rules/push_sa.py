@@ -20,7 +20,7 @@ class PushSA(Algorithm):
 
     def send(self, state: State, context: Context) -> tuple[State, Payload]:
         tilde, y = state["theta_tilde"], state["y"]
-        moved = context.drift(tilde / (y if len(y) > 1 else y.item()))  # broadcasting is slow
+        moved = context.drift(tilde / (y if len(y) > 1 else y.squeeze()))  # broadcasting is slow
         moved *= context.step
         moved += tilde
         return state, {"theta_tilde": moved, "y": y}
