@@ -28,12 +28,13 @@ class Fluctuation:
     def memory(self) -> float:
         """κ. A periodic chain has little long-run variance, so its swing within a period counts."""
         size, chain = len(self._gain), self._model.chain
+        lagged = self._model.lagged(self._influence, self._gain)
         if size <= _EXPLICIT_DIMENSION:
-            kappa = np.linalg.eigvalsh([self._memory_times(axis) for axis in np.eye(size)])[-1]
+            kappa = np.linalg.eigvalsh([lagged(axis) for axis in np.eye(size)])[-1]
         else:
-            operator = LinearOperator((size, size), self._memory_times, dtype=float)
+            operator = LinearOperator((size, size), lagged, dtype=float)
             start = np.cos(np.arange(size))
-            is_steady = abs(self._memory_times(start)).max() < 1e-9  # Lanczos fails on zero
+            is_steady = abs(lagged(start)).max() < 1e-9  # Lanczos fails on zero
             kappa = 0 if is_steady else eigsh(operator, 1, which="LA", tol=1e-3, v0=start)[0][0]
         if chain.period > 1:
             swings = (chain.future(self._times(axis)) ** 2 for axis in np.eye(size))
@@ -50,12 +51,3 @@ class Fluctuation:
     def _times(self, vector: Floats) -> Floats:
         """B(x) v by sample, where B = I + G A(x) has mean zero."""
         return vector + self._model.times(self._influence, vector) @ self._gain.T
-
-    def _memory_times(self, vector: Floats) -> Floats:
-        """Σ_k E[B₀ᵀ B_k] v, over all lags k."""
-        chain, now = self._model.chain, self._times(vector)
-        weighted = chain.mass(self._influence)[:, None] * (
-            now + chain.future(now) + chain.past(now)
-        )
-        total: Floats = weighted.sum(axis=0)
-        return total + self._model.transposed_times(self._influence, weighted @ self._gain)

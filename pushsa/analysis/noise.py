@@ -31,25 +31,22 @@ class Noise:
         self._chain, self._copies = chain, copies
         self._paths = []
         for each in map(chain.centred, values):
-            totals = each + chain.future(each)
+            totals = chain.future(each)
+            totals += each
             self._paths.append(_Path(each, totals, chain.emission @ totals))
         self._tails: dict[int, Tail] = {}
 
     @classmethod
     def of_drift(cls, model: Model, influence: Floats, theta: Floats, gain: Floats) -> "Noise":
-        """Of Σ say_i G (A^i θ + b^i)."""
+        """Of Σ influence_i G (A^i θ + b^i)."""
         chain, agents = model.chain, len(influence)
         if chain.owner is not None:
-            return cls(
-                chain, [influence[chain.owner, None] * model.drifts(influence, theta) @ gain.T]
-            )
+            return cls(chain, [influence[chain.owner, None] * model.drifts(influence, theta, gain)])
         if not model.own_samples:
-            return cls(chain, [model.drifts(influence, theta) @ gain.T])
+            return cls(chain, [model.drifts(influence, theta, gain)])
         count = int(np.clip(_MAX_VALUES / (len(chain.law) * len(theta) + 10_000), 1, agents))
         chosen = np.linspace(0, agents - 1, count).round().astype(int)
-        values = [
-            influence[i] * model.drifts(np.eye(1, agents, i)[0], theta) @ gain.T for i in chosen
-        ]
+        values = [influence[i] * model.drifts(np.eye(1, agents, i)[0], theta, gain) for i in chosen]
         return cls(chain, values, agents / count)
 
     @classmethod
@@ -62,7 +59,9 @@ class Noise:
         return cls(chain, [values])
 
     def _mean_square(self, law: Floats, parts: Iterator[Floats]) -> Floats:
-        total: Floats = self._copies * np.sum([law @ part**2 for part in parts], axis=0)
+        total: Floats = self._copies * np.sum(
+            [np.einsum("x,xk,xk->k", law, part, part) for part in parts], axis=0
+        )
         return total
 
     @cached_property
@@ -81,7 +80,8 @@ class Noise:
         for path in self._paths:
             for law, part in ((chain.law, path.totals), (-chain.node_law, path.to_come)):
                 moved = part @ transform.T
-                covariance += self._copies * (moved.T * law) @ moved
+                moved *= np.sqrt(abs(law))[:, None]
+                covariance += self._copies * np.sign(law.sum()) * (moved.T @ moved)
         variances, axes = np.linalg.eigh(covariance)
         axes *= np.copysign(1, np.cos(np.arange(len(axes))) @ axes)  # whichever sign LAPACK chose
         vector: Floats = axes @ np.sqrt(abs(variances))

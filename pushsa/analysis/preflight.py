@@ -98,9 +98,15 @@ def too_few_rounds(length: RunLength) -> str:
     )
 
 
-def objections(setup: Setup) -> list[str]:
-    """Every reason to refuse the run."""
-    found = [text for check in CHECKS if (text := check(setup))]
-    if found or setup.experiment.step or not setup.tunes_by_model:
-        return found
-    return [text] if (text := too_few_rounds(RunLength(DefaultStep(setup)))) else []
+def objections(setup: Setup) -> tuple[list[str], RunLength | None]:
+    """Every reason to refuse the run, and its `default_length` if that was needed."""
+    if found := [text for check in CHECKS if (text := check(setup))]:
+        return found, None
+    length = default_length(setup)
+    return [text] if length and (text := too_few_rounds(length)) else [], length
+
+
+def default_length(setup: Setup) -> RunLength | None:
+    """Where the default step is tuned by the model. It can take seconds, so it is handed on."""
+    is_default = setup.experiment.step is None and setup.tunes_by_model
+    return RunLength(DefaultStep(setup)) if is_default else None

@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so --help is quick."""
 
+import gc
 from importlib.metadata import version
 from typing import Annotated
 
@@ -9,6 +10,7 @@ from pushsa.cli import checking, deploying, predicting, processes, runs, studies
 from pushsa_agent.cli import with_exit_codes
 from pushsa_agent.limits import limit_threads
 
+_YOUNG_OBJECTS = 50_000  # at Python's own 700, collections take a tenth of a command's imports
 _PANELS = (
     ("Run", runs),
     ("Study", studies),
@@ -61,4 +63,5 @@ for _panel, _module in _PANELS:
 
 def main() -> None:
     limit_threads()
+    gc.set_threshold(_YOUNG_OBJECTS)
     app(prog_name="pushsa")

@@ -115,12 +115,13 @@ class CompiledEngine:
         return {}
 
     def advance(self, first: int, graphs: Graphs, samples: Samples, steps: Floats) -> None:
-        layout, kernel = self._layout, compiled(kernels.run_replicas, **self._constants)
+        layout = self._layout
         samples = samples.reshape(len(steps), layout.replicas, -1)
         block = kernels.Block(samples, steps, graphs.of_round, graphs.bounds(), *graphs[2:])
         cost = layout.agents * -(-layout.width // 8)  # of a round
         most = min(self._threads.cores, layout.agents, cost // _WORTH_A_PART)
         parts = max(1, most) if layout.replicas == 1 else 1
+        kernel = compiled(kernels.run_replicas, **self._constants, SHARES_ROUNDS=parts > 1)
         cuts = layout.agents * np.arange(parts + 1) // parts
         counters = np.zeros((2, parts * kernels.CACHE_LINE), np.int64)
         barrier = kernels.Barrier._make([cuts, *counters])

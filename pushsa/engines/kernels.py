@@ -19,7 +19,7 @@ NO_SUM, PLAIN_SUM, CORRECTED_SUM, CENTRED_SUM = range(4)
 CACHE_LINE = 8  # counters
 
 # The kernels are compiled for one value of each of these, and of LANES.
-IS_DENSE = HAS_TRACE = IS_ACROSS = False
+IS_DENSE = HAS_TRACE = IS_ACROSS = SHARES_ROUNDS = False
 WIDTH = 0  # where it is small, so that the loops over it are unrolled
 
 
@@ -238,17 +238,6 @@ def _mix(work: Work, width: int, own: Replica, round: int, first: int, end: int)
             store(mixed, agent * width + lane, sum)
 
 
-def _half_round(work: Work, width: int, own: Replica, half: int, first: int, end: int) -> None:
-    """For some of the agents. It writes nothing that another agent reads in the same half."""
-    is_second = half & 1 == 1
-    if is_second == (work.rule == PUSH_SA):
-        _mix(work, width, own, half >> 1, first, end)
-    else:
-        take_step(work, width, own, half >> 1, first, end)
-    if is_second:
-        add_theta(work, width, own, first, end)
-
-
 def add_theta(work: Work, width: int, own: Replica, first: int, end: int) -> None:
     for agent in range(first, end if work.summing == PLAIN_SUM else first):
         for place in range(agent * width, (agent + 1) * width, LANES):
@@ -257,20 +246,29 @@ def add_theta(work: Work, width: int, own: Replica, first: int, end: int) -> Non
 
 
 def _run_rounds(work: Work, own: Replica, barrier: Barrier, me: int) -> None:
-    """A thread takes its own part of each half round, and any that a late thread has left."""
-    parts, width = len(barrier.cuts) - 1, WIDTH or work.tables.width
+    """A thread takes its own part of each half round, and any that a late thread has left.
+
+    A half writes nothing that another agent reads in the same half.
+    """
+    parts, width = len(barrier.cuts) - 1 if SHARES_ROUNDS else 1, WIDTH or work.tables.width
     for half in range(2 * len(work.block.steps)):
-        for turn in range(me, me + parts):
-            part = turn - parts * (turn >= parts)
-            if parts > 1 and not bump(barrier.begun, part * CACHE_LINE, half):
+        for turn in range(parts):
+            part = (me + turn) % parts
+            if SHARES_ROUNDS and not bump(barrier.begun, part * CACHE_LINE, half):
                 continue
-            first, end = barrier.cuts[part], barrier.cuts[part + 1]
-            _half_round(work, width, own, half, first, end)
-            if parts > 1:
+            first, end, is_second = barrier.cuts[part], barrier.cuts[part + 1], half & 1 == 1
+            if is_second == (work.rule == PUSH_SA):
+                _mix(work, width, own, half >> 1, first, end)
+            else:
+                take_step(work, width, own, half >> 1, first, end)
+            if is_second:
+                add_theta(work, width, own, first, end)
+            if SHARES_ROUNDS:
                 bump(barrier.done, part * CACHE_LINE, half)
-        for part in range(parts if parts > 1 else 0):
-            while peek(barrier.done, part * CACHE_LINE) <= half:
-                pass
+        if SHARES_ROUNDS:
+            for part in range(parts):
+                while peek(barrier.done, part * CACHE_LINE) <= half:
+                    pass
 
 
 def one_replica(all: Replica, r: int, room: int) -> Replica:
@@ -284,10 +282,10 @@ def run_replicas(
     work: Work, all: Replica, barrier: Barrier, taken: Integers, me: int, first: int, end: int
 ) -> None:
     """Its own from `first` to `end`, and then, from the back, any that no thread has `taken`."""
-    count, shares_rounds = len(taken), len(barrier.cuts) > 2
+    count = len(taken)
     for turn in range(count):
         r = first + turn if first + turn < end else (end - 1 - turn + count) % count
-        if shares_rounds or bump(taken, r, 0):
+        if SHARES_ROUNDS or bump(taken, r, 0):
             _run_rounds(work, one_replica(all, r, first), barrier, me)
 
 

@@ -5,6 +5,7 @@ Both depend on the schedule alone, so they are known before the run. No N×N arr
 
 from collections.abc import Iterator
 from functools import reduce
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -19,6 +20,7 @@ from pushsa_coordinator.services.interfaces import Schedule
 _WORK = 60_000_000  # arcs visited, with a round's overhead counted as _ROUND_WORK
 _ROUND_WORK = 1_000
 _QUICK_SWEEPS = 300
+_FEW_ROUNDS, _MAX_DENSE_AGENTS = 16, 5_000
 
 
 def is_doubly_stochastic(network: Network, weights: str, communication_schedule: Schedule) -> bool:
@@ -102,10 +104,22 @@ def _fixed_point(cycle: list[Mixing], agents: int) -> Floats:
         if (abs(vector - before) <= 1e-14 * vector).all():
             vector /= vector.sum()
             return vector
-    # A network that mixes slowly has bottlenecks, and those keep a direct solution sparse.
-    matrices = (sparse.csr_array((m.weight, (m.source, m.target))) for m in cycle)
-    long_run = LongRun(reduce(lambda product, matrix: product @ matrix, matrices))
+    long_run = LongRun(period_chain(cycle, agents))
     return long_run.law(long_run.pins[:1])
+
+
+def period_chain(cycle: list[Mixing], agents: int) -> Any:
+    """The transpose of these matrices' product, when they are applied in turn."""
+    if len(cycle) <= _FEW_ROUNDS or agents > _MAX_DENSE_AGENTS:
+        # A network that mixes slowly has bottlenecks, and those keep a short product sparse.
+        matrices = (sparse.csr_array((m.weight, (m.source, m.target))) for m in cycle)
+        return reduce(lambda product, matrix: product @ matrix, matrices)
+    product = np.eye(agents)
+    for source, target, weight in cycle:  # in a trace, a round changes few rows
+        rows = np.unique(target[(source != target) | (weight != 1)])
+        matrix = sparse.csr_array((weight, (target, source)), shape=(agents, agents))
+        product[rows] = matrix[rows] @ product
+    return product.T
 
 
 def _mean_uniform_weights(topology: ChanceArcs) -> Mixing:

@@ -24,16 +24,21 @@ class Reach:
         self._agents, self._order = arcs.agents, cycle.order
         self._source, self._target = arcs.source[between], arcs.target[between]
         self._bounds = np.searchsorted(arcs.graph[between], np.arange(arcs.graphs + 1))
-        self._arcs_per_round = float(np.diff(self._bounds)[cycle.order].mean())
+        sizes = np.diff(self._bounds)[cycle.order]
+        self._arcs_per_round, busy = float(sizes.mean()), np.flatnonzero(sizes)
+        self._busy = np.r_[busy, busy + len(sizes), busy + 2 * len(sizes)]  # rounds with any arc
 
     def _unions(self, firsts: Integers | list[int], length: int) -> Any:
         """The union of each window's graphs, side by side in one sparse matrix."""
-        graphs = self._order[np.add.outer(firsts, np.arange(length)).ravel() % len(self._order)]
+        starts, ends = (self._busy.searchsorted(np.add(firsts, n)) for n in (0, length))
+        graphs = self._order[self._busy[_ranges(starts, ends)] % len(self._order)]
         sizes = self._bounds[graphs + 1] - self._bounds[graphs]
-        arcs = np.arange(sizes.sum()) + np.repeat(self._bounds[graphs + 1] - sizes.cumsum(), sizes)
-        shift = np.repeat(np.arange(len(graphs)) // length * self._agents, sizes)
-        ends = self._source[arcs] + shift, self._target[arcs] + shift
-        return sparse.csr_array((np.ones(len(arcs)), ends), shape=(len(firsts) * self._agents,) * 2)
+        arcs = _ranges(self._bounds[graphs], self._bounds[graphs + 1])
+        shift = (np.arange(len(firsts)) * self._agents).repeat(ends - starts).repeat(sizes)
+        nodes = self._source[arcs] + shift, self._target[arcs] + shift
+        return sparse.csr_array(
+            (np.ones(len(arcs)), nodes), shape=(len(firsts) * self._agents,) * 2
+        )
 
     def _connect(self, firsts: Integers | list[int], length: int) -> bool:
         parts = connected_components(self._unions(firsts, length), connection="strong")[0]
@@ -51,7 +56,7 @@ class Reach:
         """The least L such that any L rounds in a row are together strongly connected."""
         period, length, first = len(self._order), self._shortest([0], 1), 1
         while first < period and length < period:
-            batch = 1 + int(_BATCH_ARCS / (length * (self._arcs_per_round + 1) + self._agents))
+            batch = 1 + int(_BATCH_ARCS / (2 * length * self._arcs_per_round + self._agents))
             firsts = np.arange(first, min(first + min(batch, first), period))
             length = self._shortest(firsts, length)
             first = self._first_start_too_late(int(firsts[-1]), length)
@@ -79,3 +84,10 @@ class Reach:
                 ways = (shortest_path(g, unweighted=True, indices=0) for g in (graph, graph.T))
                 longest = max(longest, sum(way.max() for way in ways))
         return min(int(longest), agents - 1), is_exact
+
+
+def _ranges(starts: Integers, ends: Integers) -> Integers:
+    """All of these, one after another."""
+    sizes = ends - starts
+    numbers: Integers = np.arange(sizes.sum()) + np.repeat(ends - sizes.cumsum(), sizes)
+    return numbers

@@ -4,7 +4,7 @@ import numpy as np
 
 from pushsa.analysis.default_step import DefaultStep
 from pushsa.analysis.measures import reference_of
-from pushsa.analysis.preflight import CHECKS, too_few_rounds
+from pushsa.analysis.preflight import CHECKS, default_length, too_few_rounds
 from pushsa.analysis.rounds import burn_in, recorded_rounds
 from pushsa.analysis.run_length import RunLength
 from pushsa.analysis.setup import Setup
@@ -35,15 +35,14 @@ def make_plan(experiment: Experiment, *, skip_checks: bool = False) -> Plan:
         return plan_for(Setup.of(experiment), skip_checks=skip_checks)
 
 
-def plan_for(setup: Setup, *, skip_checks: bool = False) -> Plan:
-    step, length = setup.experiment.step, None
+def plan_for(setup: Setup, *, skip_checks: bool = False, length: RunLength | None = None) -> Plan:
+    step = setup.experiment.step
     _require_samples(setup)
     reference_of(setup)  # which refuses one of the wrong length
     if not skip_checks:
         for check in CHECKS:
             _refuse(check(setup))
-    if step is None and setup.tunes_by_model:
-        length = RunLength(DefaultStep(setup))
+    if length := length or default_length(setup):
         _refuse("" if skip_checks else too_few_rounds(length))
     if setup.method != "steps":
         gain = setup.equation.newton_gain if length and setup.equation else None
@@ -55,9 +54,9 @@ def plan_for(setup: Setup, *, skip_checks: bool = False) -> Plan:
     return step_plan(setup, step, gains, Outlook.of_steps(setup, step, product(*gains), length))
 
 
-def step_plan_for(setup: Setup) -> StepPlan:
+def step_plan_for(setup: Setup, length: RunLength | None = None) -> StepPlan:
     """For what predicts a run from its steps."""
-    if not isinstance(plan := plan_for(setup, skip_checks=True), StepPlan):
+    if not isinstance(plan := plan_for(setup, skip_checks=True, length=length), StepPlan):
         raise InputError(NOT_STEPPED)
     return plan
 

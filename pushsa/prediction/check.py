@@ -106,7 +106,8 @@ def check(experiment: ExperimentLike, *, overrides: Overrides | None = None) -> 
     if bad_weights:  # without weights there is nothing more to test
         return _refused(found, [bad_weights])
     try:
-        problems, plan = objections(setup), plan_for(setup, skip_checks=True)
+        problems, length = objections(setup)
+        plan = plan_for(setup, skip_checks=True, length=length)
     except InputError as error:
         problems, plan = [str(error)], None
     if plan and not problems and plan.program.averaging != "none" and plan.outlook.no_interval:

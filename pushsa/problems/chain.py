@@ -86,23 +86,54 @@ class Chain:
         """The law, with each agent's own chain weighted by its influence."""
         return self.law if self.owner is None else self.law * influence[self.owner]
 
+    @cached_property
+    def _averaging(self) -> Any:
+        """Sparse (chains, samples)."""
+        owner = np.zeros(len(self.law), int) if self.owner is None else self.owner
+        return sparse.csr_array((self.law, (owner, np.arange(len(owner)))))
+
     def centred(self, values: Floats) -> Floats:
         """Values by sample, shaped (samples, K), less their long-run mean."""
-        owner = np.zeros(len(values), int) if self.owner is None else self.owner
-        averaging = sparse.csr_array((self.law, (owner, np.arange(len(values)))))
-        centred: Floats = values - (averaging @ values)[owner]
+        means = self._averaging @ values
+        centred: Floats = values - (means if self.owner is None else means[self.owner])
         return centred
 
     def future(self, values: Floats) -> Floats:
         """For each sample, the expected sum of all later centred values (Poisson's equation)."""
-        sums = self._long_run.accumulate(self.emission @ self.centred(values))
-        return self.centred(sums[self.successor])
+        return self.ahead(values)[self.successor]
 
-    def past(self, values: Floats) -> Floats:
-        """Given each sample, the expected sum of all earlier centred values."""
-        arriving = self.arrival().T @ (self.law[:, None] * self.centred(values))
-        joint = self.emission.T @ self._long_run.accumulate(arriving, backwards=True)
-        return self.centred(self._given_sample(joint))
+    def ahead(self, values: Any, basis: Floats | None = None) -> Floats:
+        """The same by node, from its own sample on. Values may be sparse, over a basis."""
+        return self._centred_by_node(
+            self._long_run.accumulate(self._centred_by_node(_over(self.emission @ values, basis)))
+        )
+
+    def behind(self, values: Any, basis: Floats | None = None) -> Floats:
+        """Given each node, the expected sum of all earlier centred values."""
+        law = np.where(self.node_law > 0, self.node_law, np.inf)[:, None]
+        arriving = self._centred_by_node(_over(self.arrival(self.law).T @ values, basis) / law)
+        joint = self._long_run.accumulate(self.node_law[:, None] * arriving, backwards=True)
+        return self._centred_by_node(joint / law)
+
+    @cached_property
+    def origins(self) -> Any:
+        """Sparse (samples, nodes): the chance that a sample came from each node."""
+        shares = sparse.diags_array(1 / np.where(self.law > 0, self.law, np.inf))
+        return sparse.csr_array(shares @ self.emission.T @ sparse.diags_array(self.node_law))
+
+    def _centred_by_node(self, values: Floats) -> Floats:
+        chain = self._chain_of_node
+        averaging = sparse.csr_array((self.node_law, (chain, np.arange(len(chain)))))
+        centred: Floats = values - (averaging @ values)[chain]
+        return centred
+
+    @cached_property
+    def _chain_of_node(self) -> Integers:
+        chain = np.zeros(len(self.node_law), int)
+        if self.owner is not None:
+            moves = self.emission.tocoo()
+            chain[moves.row] = self.owner[moves.col]
+        return chain
 
     def _given_sample(self, joint: Floats) -> Floats:
         means: Floats = (joint.T / np.where(self.law > 0, self.law, np.inf)).T
@@ -144,6 +175,10 @@ class Chain:
         sample = rows.indices.astype(np.int32)
         bounds, successor = rows.indptr.astype(np.int64), self.successor[sample].astype(np.int64)
         return Moves.of((node << DRAW_BITS) + within, sample, successor, bounds)
+
+
+def _over(values: Any, basis: Floats | None) -> Floats:
+    return np.asarray(values if basis is None else values @ basis)
 
 
 def stationary_law(transitions: Floats) -> Floats:

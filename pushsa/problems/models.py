@@ -4,16 +4,19 @@
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from pushsa.problems.chain import Chain
-from pushsa_agent.arrays import Floats
+from pushsa_agent.arrays import Floats, Integers
 from pushsa_agent.learning.tables import DenseTerms, RankOneTerms, Tables
+
+_MUCH_WORK = 10**8
 
 
 def blend(table: Floats, influence: Floats) -> Floats:
@@ -24,6 +27,17 @@ def blend(table: Floats, influence: Floats) -> Floats:
 def _norms(vectors: Floats) -> Floats:
     norms: Floats = np.linalg.norm(vectors, axis=-1)
     return norms
+
+
+def _one_a_row(values: Floats, columns: Integers, width: int) -> Any:
+    return sparse.csr_array((values, columns, np.arange(len(values) + 1)), (len(values), width))
+
+
+def _dots(one: Floats, rows: Integers, other: Floats, other_rows: Integers) -> Floats:
+    """Of each pair of rows."""
+    if len(one) * len(other) <= 8 * len(rows):
+        return (one @ other.T)[rows, other_rows]
+    return np.einsum("xk,xk->x", one[rows], other[other_rows])  # type: ignore[no-any-return]
 
 
 class Factors(NamedTuple):
@@ -67,7 +81,7 @@ class Model(ABC):
 
     @abstractmethod
     def path_noise(self, influence: Floats, theta: Floats) -> Floats:
-        """The long-run covariance of Σ say_i (A^i θ + b^i), on one path of each chain."""
+        """The long-run covariance of Σ influence_i (A^i θ + b^i), on one path of each chain."""
 
     @abstractmethod
     def matrix_norms(self, gain: Floats) -> Floats:
@@ -81,16 +95,16 @@ class Model(ABC):
         """A(x) v, by sample."""
 
     @abstractmethod
-    def drifts(self, influence: Floats, theta: Floats) -> Floats:
-        """Σ say_i (A^i(x) θ + b^i(x)), by sample. A trace is replaced by its mean."""
+    def drifts(self, influence: Floats, theta: Floats, gain: Floats | None = None) -> Floats:
+        """Σ influence_i G (A^i(x) θ + b^i(x)), by sample. A trace is replaced by its mean."""
 
     @abstractmethod
     def balanced(self, influence: Floats) -> "Model":
         """The same A(x), in coordinates that keep the norm of A⁻¹ A(x) small."""
 
     @abstractmethod
-    def transposed_times(self, influence: Floats, vectors: Floats) -> Floats:
-        """Σ_x A(x)ᵀ v(x)."""
+    def lagged(self, influence: Floats, gain: Floats) -> Callable[[Floats], Floats]:
+        """From v to Σ_k E[B₀ᵀ B_k] v over all lags k, with B = I + G A(x) and G = −A⁻¹."""
 
     @abstractmethod
     def own_means(self, agents: int) -> tuple[Floats, Floats]:
@@ -153,8 +167,11 @@ class DenseModel(Model):
     def times(self, influence: Floats, vector: Floats) -> Floats:
         return blend(self.terms.matrices @ vector, influence)
 
-    def drifts(self, influence: Floats, theta: Floats) -> Floats:
-        return blend(self.terms.matrices, influence) @ theta + blend(self.terms.offsets, influence)
+    def drifts(self, influence: Floats, theta: Floats, gain: Floats | None = None) -> Floats:
+        drifts = blend(self.terms.matrices, influence) @ theta + blend(
+            self.terms.offsets, influence
+        )
+        return drifts if gain is None else drifts @ gain.T
 
     def balanced(self, influence: Floats) -> Model:
         """Entries of θ in different units would make that norm as large as their ratio."""
@@ -164,8 +181,16 @@ class DenseModel(Model):
         terms = self.terms._replace(matrices=scaled * units / units[:, None])
         return replace(self, terms=terms)
 
-    def transposed_times(self, influence: Floats, vectors: Floats) -> Floats:
-        return blend(np.einsum("nxkl,xk->nl", self.terms.matrices, vectors), influence)
+    def lagged(self, influence: Floats, gain: Floats) -> Callable[[Floats], Floats]:
+        chain, scaled = self.chain, gain @ blend(self.terms.matrices, influence)
+
+        def times(vector: Floats) -> Floats:
+            now = scaled @ vector
+            all_lags = now + chain.future(now) + chain.origins @ chain.behind(now)
+            total: Floats = np.einsum("x,xkl,xk->l", chain.mass(influence), scaled, all_lags)
+            return total - vector
+
+        return times
 
     def own_means(self, agents: int) -> tuple[Floats, Floats]:
         matrices, offsets = (np.tensordot(self.chain.law, each, (0, 1)) for each in self.terms)
@@ -213,9 +238,27 @@ class RankOneModel(Model):
     def slopes(self) -> Floats:
         return self.terms.slopes()
 
+    # A table by sample can be hundreds of times larger than one by state. These two avoid it.
+
+    @cached_property
+    def _trace_rows(self) -> tuple[Floats, Integers]:
+        """The distinct `traces`, and which of them each sample has."""
+        if self.has_trace:
+            return self.traces, np.arange(len(self.traces))
+        return self.terms.features, self.terms.here
+
+    @cached_property
+    def _differences(self) -> Any:
+        """Sparse (samples, states). Times the features, it is `slopes`."""
+        terms, states = self.terms, len(self.terms.features)
+        here = _one_a_row(np.ones(terms.length), terms.here, states)
+        return _one_a_row(terms.discount, terms.there, states) - here
+
     def mean(self, influence: Floats) -> tuple[Floats, Floats]:
-        weighted = self.traces.T * self.chain.mass(influence)
-        return weighted @ self.slopes, weighted @ blend(self.terms.offsets, influence)
+        rows, of_sample = self._trace_rows
+        weights = _one_a_row(self.chain.mass(influence), of_sample, len(rows)).T
+        slopes = weights @ self._differences @ self.terms.features
+        return rows.T @ slopes, rows.T @ (weights @ blend(self.terms.offsets, influence))
 
     def path_noise(self, influence: Floats, theta: Floats) -> Floats:
         chain, carry, phi, z = self.chain, self.terms.carry, self.features, self.traces
@@ -236,36 +279,60 @@ class RankOneModel(Model):
 
     def matrix_norms(self, gain: Floats) -> Floats:
         """A trace has no useful maximum, so its root mean square given x stands in."""
-        phi = self.features @ gain.T
-        squares = _norms(phi) ** 2
+        scaled = self.terms.features @ gain.T
+        squares = (_norms(scaled) ** 2)[self.terms.here]
         if self.has_trace:
+            phi = scaled[self.terms.here]
             squares += 2 * np.einsum("xk,xk->x", phi, self.traces @ gain.T - phi)
             squares += self.chain.discounted_past(squares, self.terms.carry**2)
         norms: Floats = np.sqrt(abs(squares)) * _norms(self.slopes)
         return norms
 
     def max_offset_norm(self, gain: Floats) -> float:
-        return float((_norms(self.traces @ gain.T) * abs(self.terms.offsets).max(axis=0)).max())
+        rows, of_sample = self._trace_rows
+        return float((_norms(rows @ gain.T)[of_sample] * abs(self.terms.offsets).max(axis=0)).max())
 
     def times(self, influence: Floats, vector: Floats) -> Floats:
         products: Floats = self.traces * (self.slopes @ vector)[:, None]
         return products
 
-    def drifts(self, influence: Floats, theta: Floats) -> Floats:
-        errors = self.slopes @ theta + blend(self.terms.offsets, influence)
-        drifts: Floats = self.traces * errors[:, None]
+    def drifts(self, influence: Floats, theta: Floats, gain: Floats | None = None) -> Floats:
+        errors = self._differences @ (self.terms.features @ theta) + blend(
+            self.terms.offsets, influence
+        )
+        rows, of_sample = self._trace_rows
+        drifts: Floats = (rows if gain is None else rows @ gain.T)[of_sample]
+        drifts *= errors[:, None]
         return drifts
 
     def balanced(self, influence: Floats) -> Model:
         """θ is measured by the TD errors it causes: few, for a shift of all values if γ ≈ 1."""
         if not self.terms.discount.any():
             return self  # the slopes are the features, which are white already
-        weighted = np.sqrt(self.chain.mass(influence))[:, None] * self.slopes
+        root, features = np.sqrt(self.chain.mass(influence)), self.terms.features
+        differences = sparse.diags_array(root) @ self._differences
+        if len(features) ** 3 < self.terms.length * self.dimension**2 > _MUCH_WORK:
+            variances, axes = np.linalg.eigh((differences.T @ differences).toarray())
+            differences = np.sqrt(abs(variances))[:, None] * axes.T  # as good, in fewer rows
+        weighted = differences @ features
         return self._in_basis(np.linalg.inv(np.linalg.qr(weighted, mode="r")))
 
-    def transposed_times(self, influence: Floats, vectors: Floats) -> Floats:
-        total: Floats = np.einsum("xk,xk->x", self.traces, vectors) @ self.slopes
-        return total
+    def lagged(self, influence: Floats, gain: Floats) -> Callable[[Floats], Floats]:
+        chain, (rows, of_sample) = self.chain, self._trace_rows
+        origins, features, mass = chain.origins.tocoo(), self.terms.features, chain.mass(influence)
+        squares = _norms(scaled := rows @ gain.T) ** 2
+
+        def times(vector: Floats) -> Floats:
+            sizes = self._differences @ (features @ vector)
+            now = _one_a_row(sizes, of_sample, len(rows))  # times `scaled`, it is G A(x) v
+            later = _dots(scaled, of_sample, chain.ahead(now, scaled), chain.successor)
+            earlier = _dots(scaled, of_sample[origins.row], chain.behind(now, scaled), origins.col)
+            all_lags = squares[of_sample] * sizes + later
+            all_lags += np.bincount(origins.row, origins.data * earlier, len(sizes))
+            total: Floats = (mass * all_lags) @ self._differences @ features
+            return total - vector
+
+        return times
 
     def own_means(self, agents: int) -> tuple[Floats, Floats]:
         weighted = self.traces * self.chain.law[:, None]

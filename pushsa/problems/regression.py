@@ -74,7 +74,7 @@ class RegressionKeys(TableKeys, ProblemKeys):
         import pandas as pd
 
         # The table of shared features may hold the private targets too.
-        table = read_table(self.file, self.dialect, self.features)
+        table = read_table(self.file, self.dialect, self.features, as_numbers=True)
         features = pd.DataFrame(table.numbers(self.features, self.missing), columns=self.features)
         return self.model_copy(update={"file": features}), problem
 

@@ -3,13 +3,18 @@
 import gzip
 import zipfile
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import pushsa
 from pushsa_agent.readers.arrays import read_matrix
+from pushsa_agent.readers.regression import Columns, read_values
+from pushsa_agent.readers.tables import Dialect
 
 _RNG = np.random.default_rng(0)
 TABLE = pd.DataFrame(
@@ -126,3 +131,28 @@ def test_a_bare_matrix(text):
 def test_a_matrix_does_not_lose_a_faulty_first_row():
     with pytest.raises(pushsa.InputError, match="row 1: in `column 1`, 'x1' is not a number"):
         read_matrix(Path(saved("x1,2\n3,4\n")), "gain")
+
+
+CELLS = ["1.5", "-2", "1e3", " 7", "1,5", "", "NA", "True", "x", "1_0", "inf", '"3"', "# 1", "a"]
+
+
+@settings(max_examples=300)
+@given(
+    st.sampled_from([",", ";", "\t"]),
+    st.sampled_from(["\n", "\r\n"]),
+    st.lists(st.lists(st.sampled_from(CELLS[:3] * 9 + CELLS), min_size=2, max_size=3), max_size=4),
+)
+def test_the_quick_way_to_split_gives_what_the_careful_one_does(separator, ending, rows):
+    lines = (separator.join(cells) + ending for cells in [["a", "bb"], *rows])
+    Path("t.csv").write_bytes("".join(lines).encode())
+
+    def outcome():
+        try:
+            table, values = read_values(Path("t.csv"), Columns(["bb", "a"], [-2], Dialect()))
+        except pushsa.InputError as error:
+            return str(error)
+        return list(table.lines), values.tobytes()
+
+    quick = outcome()
+    with patch("pushsa_agent.readers.tables.regular_columns", return_value=None):
+        assert quick == outcome()

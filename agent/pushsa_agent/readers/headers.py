@@ -6,6 +6,7 @@ separator.
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import dropwhile, pairwise
 from typing import NamedTuple
@@ -33,7 +34,8 @@ class MissingColumnError(InputError):
 
 def plain(name: str) -> str:
     """A name without its case, spacing and invisible characters."""
-    name = re.sub("[\u200b\ufeff]", "", unicodedata.normalize("NFKC", name))
+    if not name.isascii():
+        name = re.sub("[\u200b\ufeff]", "", unicodedata.normalize("NFKC", name))
     return " ".join(name.split()).casefold()
 
 
@@ -49,10 +51,10 @@ def find_header(ways: list[Layout], required: Sequence[str], given: Sequence[str
     def fit(line: Header) -> int:
         return len(wanted & {*map(plain, line.names), plain(_uncommented(line.names[0]))})
 
-    most = max(map(fit, lines))
+    most = max(fits := list(map(fit, lines)))
     if given and most < len(wanted):
         return _headless(ways, given)
-    lines = [line for line in lines if fit(line) == most]
+    lines = [line for line, count in zip(lines, fits, strict=True) if count == most]
     if not most:
         return max(lines, key=lambda line: (len(line.names), -line.line))
     if most == len(wanted) and len({line.layout for line in lines if line.layout.sheet}) > 1:
@@ -165,10 +167,12 @@ def _columns_under(words: list[re.Match[str]], lines: list[str]) -> list[list[in
 def locate(
     header: Sequence[str], required: Sequence[str], optional: Sequence[str]
 ) -> dict[str, int]:
-    places = {}
+    places, alike = {}, defaultdict(list)
+    for place, cell in enumerate(header):
+        alike[plain(cell)].append(place)
     for name in (*required, *optional):
-        found = [place for place, cell in enumerate(header) if cell.strip() == name]
-        found = found or [place for place, cell in enumerate(header) if plain(cell) == plain(name)]
+        found = alike[plain(name)]
+        found = [place for place in found if header[place].strip() == name] or found
         if len(found) > 1:
             columns = listing(place + 1 for place in found)
             raise InputError(f"columns {columns} are all called `{name}`. Rename all but one.")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -87,12 +88,18 @@ def _code(marker: float | str, mark: str) -> float:
 
 
 def _parse_all(cells: Sequence[str], mark: str, missing: Sequence[float | str]) -> Floats:
-    if mark == "." and "_" not in "".join(cells):
-        try:
-            return np.array(cells, dtype=float)
-        except ValueError:
-            pass  # some cell needs a closer look
     gaps = GAPS | {str(marker).strip().lower() for marker in missing}
+    if mark == "." and "_" not in "".join(cells):
+        with suppress(ValueError):
+            return np.array(cells, dtype=float)
+        words = dict.fromkeys(gaps, "nan") | {
+            word: str(value) for word, value in _TRUTHS.items() if word not in gaps
+        }
+        words |= {
+            case(word): text for word, text in words.items() for case in (str.upper, str.title)
+        }
+        with suppress(ValueError):  # or else some cell needs a closer look
+            return np.array([*map(words.get, cells, cells)], dtype=float)
     values = np.empty(len(cells))
     for row, cell in enumerate(cells):
         text = cell.strip()

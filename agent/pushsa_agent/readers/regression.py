@@ -40,7 +40,7 @@ class Rows(NamedTuple):
 
 def read_values(source: object, columns: Columns) -> tuple[Table, Floats]:
     """With NaN for each gap."""
-    table = read_table(source, columns.dialect, columns.names)
+    table = read_table(source, columns.dialect, columns.names, as_numbers=True)
     values = table.numbers(columns.names, columns.missing)
     for allowed in columns.ranges:
         _require_within(table, values[:, columns.names.index(allowed.column)], allowed)

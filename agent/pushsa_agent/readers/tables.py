@@ -15,8 +15,10 @@ from pushsa_agent.errors import InputError, blaming, listing
 from pushsa_agent.readers import numbers, times
 from pushsa_agent.readers.files import needing_extra, unpack
 from pushsa_agent.readers.headers import Header, find_header, locate
+from pushsa_agent.readers.regular import regular_columns
 from pushsa_agent.readers.rows import ALIGNED, is_comment, layouts
 
+_FEW = 100  # cells
 PARQUET = (".parquet", ".pq")
 
 
@@ -78,6 +80,8 @@ class Table:
             except numbers.CellError as error:
                 gap = "" if missing is None else " or, if it marks a gap, list it in `missing`"
                 cure = f"Correct the cell{gap}."
+                if error.row == 0 and not any(map(numbers.is_number, self.columns[name][:_FEW])):
+                    cure += " For categories, make a column of 0 and 1 for each but one."
                 raise self.complain(error.row, f"in `{name}`, {error.complaint}. {cure}") from None
         return values
 
@@ -110,8 +114,12 @@ def read_table(
     optional: Sequence[str] = (),
     header: Sequence[str] | None = None,
     max_rows: int = limits.TRANSITIONS,
+    as_numbers: bool = False,
 ) -> Table:
-    """Read a file or a data frame. `header` names the columns of a file that does not."""
+    """Read a file or a data frame. `header` names the columns of a file that does not.
+
+    `as_numbers` promises that no cell is wanted as text, which is quicker.
+    """
     with blaming(origin := name_of(source)):
         if isinstance(source, Path | Excerpt):
             suffix, content = unpack(source) if isinstance(source, Path) else ("", source.content)
@@ -121,7 +129,7 @@ def read_table(
                 places = locate(found.names, required, optional)
                 if header:
                     places = _agreed(places, locate(header, (), [*required, *optional]))
-                lines, columns = _gather(found, places)
+                lines, columns = _gather(found, places, as_numbers and dialect.decimal != ",")
                 return Table(origin, lines, columns, found.layout.separator, dialect.decimal)
             source = read_parquet(content, max_rows)
             source = source.reset_index(allow_duplicates=True) if _has_index(source) else source
@@ -180,8 +188,12 @@ def _cells(series: Any) -> Any:
     return [numbers.as_cell(cell) for cell in series.astype(object).where(series.notna(), None)]
 
 
-def _gather(header: Header, places: dict[str, int]) -> tuple[list[int], dict[str, list[str]]]:
+def _gather(
+    header: Header, places: dict[str, int], as_numbers: bool
+) -> tuple[Sequence[int], dict[str, Any]]:
     layout, last, names = header
+    if columns := regular_columns(header, list(places.values()), as_numbers):
+        return range(last + 1, last + 1 + len(columns[0])), dict(zip(places, columns, strict=True))
     width, separator = len(names), layout.separator
     lines: list[int] = []
     picked: list[str] = []

@@ -109,9 +109,9 @@ def forecast(
     loaded = load_experiment(experiment, overrides)
     with blaming(loaded.origin):
         setup = Setup.of(loaded)
-        refusals = objections(setup)
+        refusals, length = objections(setup)
         _require_limit(setup, refusals)
-        plan = step_plan_for(setup)
+        plan = step_plan_for(setup, length)
     found = _predict(plan, target_mse, exact)
     notes = [*found.notes, *(f"`pushsa run` would refuse this. {each}" for each in refusals)]
     return replace(found, efficient_mse=_efficient_mse(setup), notes=notes)

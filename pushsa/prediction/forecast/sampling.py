@@ -15,7 +15,7 @@ from pushsa_agent.protocol.messages import Identity, Outcome, Overview
 from pushsa_coordinator.services.interfaces import BEGINNING, Checkpoint, Epoch, Progress
 from pushsa_coordinator.tuning.group import Group
 
-_FEWEST_REPLICAS, _USUAL_REPLICAS = 32, 128
+_FEWEST_REPLICAS, _USUAL_REPLICAS = 16, 128
 _MAX_VALUES = 10_000_000  # in the state of all replicas
 
 

@@ -6,14 +6,15 @@ spectral radius on the θθᵀ block decides stability, and its fixed point is t
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import cache
 from typing import Any
 
 import numpy as np
-from scipy import optimize, sparse
+from scipy import optimize
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigs, gcrotmk
 
 from pushsa.markov import LongRun
+from pushsa.networks.flow import period_chain
 from pushsa.networks.schedules import mixings
 from pushsa.networks.topology import Cycle
 from pushsa.prediction.forecast.moments import Moments, Recursion
@@ -79,8 +80,7 @@ class _Period:
         cycle = mixings(
             setup.communication.exchanges.block(self._first // every, self._rounds // every)
         )
-        matrices = (sparse.csr_array((m.weight, (m.source, m.target))) for m in cycle)
-        long_run = LongRun(reduce(lambda product, matrix: product @ matrix, matrices))
+        long_run = LongRun(period_chain(cycle, setup.agents))
         if len(long_run.pins) > 1 or not (law := long_run.law(long_run.pins)).all():
             raise _NoAnswerError
         return setup.agents * law
