@@ -18,6 +18,8 @@ State = dict[str, NDArray[Any]]
 # half of np.einsum's time goes on reaching this C function.
 einsum: Callable[..., Floats] = getattr(multiarray, "c_einsum", np.einsum)
 
+NORMAL_QUANTILE = 1.9599639845400536  # for a 95% interval
+
 
 def add_to(sums: State, more: State) -> None:
     sums |= {name: np.asarray(sums.get(name, 0) + array) for name, array in more.items()}

@@ -11,6 +11,10 @@ from pushsa.problems.problem import FiniteProblem
 from pushsa_agent.arrays import Floats
 from pushsa_agent.learning.steps import Steps
 
+FIXED_ORDER = (
+    "the samples come in a fixed order, as under a deterministic policy and environment, so the "
+    "error is not random"
+)
 # The slowest direction must forget its past this many times over in the rounds averaged.
 _MIN_RELAXATIONS = 20
 _MIN_BATCHED_ROUNDS = 100
@@ -36,7 +40,7 @@ def interval_caveat(setup: Setup, step: Step, gain: Floats | None, length: RunLe
     if model is None or length is None:
         return "without a table of A(x), nothing shows that the run has settled"
     if model.chain.is_fixed and model.chain.period > 1:
-        return "the samples come in a fixed order, so the error is not random"
+        return FIXED_ORDER
     if setup.rounds < _MIN_BATCHED_ROUNDS and setup.batch > 1:
         return "the run has too few rounds to show its own spread"
     if shortfall := length.for_interval(samples):

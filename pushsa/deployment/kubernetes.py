@@ -22,7 +22,7 @@ from pushsa.deployment.placement import (
     Placement,
 )
 from pushsa.deployment.process_file import write_secret
-from pushsa_agent.errors import FAILED_EXIT_CODES, INTERRUPTED_EXIT_CODE
+from pushsa_agent.errors import FAILED_EXIT_CODES, INTERRUPTED_EXIT_CODE, listing
 from pushsa_agent.protocol.members import COLLECTOR, COORDINATOR, ORACLE, SERVICES, slug
 from pushsa_agent.site.manifest import PUBLIC
 
@@ -59,9 +59,9 @@ def write(placement: Placement, folder: Path) -> list[str]:
         if fits
         else containers.builds("pushsa", "pushsa-agent") + _images_with_inputs(images, folder)
     )
-    claims = f"Make a claim {name}-agent-N-data for each agent, holding its private file."
+    claims = listing(f"{name}-{slug(n)}-data with {path}" for n, path in placement.data.items())
     return [
-        *([claims] if placement.data else []),
+        *[f"Make a claim for each agent, that holds its file: {claims}."] * bool(placement.data),
         "To start the cluster, with an --image that its nodes can pull:",
         *(f"  {build}" for build in builds),
         *(f"  docker push {image}" for image in images),

@@ -1,10 +1,11 @@
 """The keys that sites made for themselves, and what the deployer should know about the rest."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from pathlib import Path
 
 from pushsa.planning.plan import Plan
 from pushsa_agent.errors import InputError, listing, suggestion
+from pushsa_agent.protocol.members import slug
 from pushsa_agent.site.keys import fingerprint, read_key
 
 
@@ -31,12 +32,13 @@ def on_privacy(
     public: dict[int, str],
     own_keys: dict[int, str],
     why_unmasked: str,
-    agents: Iterable[int],
+    agents: Collection[int],
 ) -> list[str]:
     """For the agents whose files have just been written."""
     names, lines = plan.setup.network.names, []
-    if plan.setup.is_private:
-        lines.append("Each agent reads its site's own file, from --data.")
+    if plan.setup.is_private and agents:
+        files = listing(f"{slug(agent)} is {names[agent]}" for agent in agents)
+        lines.append(f"Each agent reads its site's own file, from --data FILE: {files}.")
     if own_keys:
         lines.append(
             f"These sites add --key NAME.key: {listing(names[agent] for agent in own_keys)}."
@@ -51,6 +53,6 @@ def on_privacy(
             lines.append(
                 f"The secret keys of {listing(made)} were made here, and whoever has them can take "
                 "off those sites' masks. That suits one owner's machines. Other sites should use "
-                "`pushsa keygen`, for --keys."
+                "`pushsa keygen`, for --to hosts with --keys."
             )
     return lines

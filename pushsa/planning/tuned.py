@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from pushsa.analysis.heterogeneity import noise_in_disagreement
+from pushsa.analysis.interval_validity import FIXED_ORDER
 from pushsa.analysis.rounds import recorded_rounds
 from pushsa.analysis.run_length import RunLength
 from pushsa.analysis.setup import Setup
@@ -47,7 +48,7 @@ def tuned_outlook(setup: Setup, length: RunLength | None) -> Outlook:
         model.chain.is_fixed and model.chain.period > 1 if model else setup.problem.is_in_order
     )
     if is_fixed and (setup.problem.data != "log" or setup.problem.at_sites):
-        return Outlook.of(setup, "the samples come in a fixed order, so the error is not random")
+        return Outlook.of(setup, FIXED_ORDER)
     if setup.liars:
         return Outlook.of(setup, "liars leave a bias that more samples may not shrink")
     if length is None:
@@ -80,7 +81,10 @@ def _online_plan(setup: Setup, gain: Floats | None, outlook: Outlook) -> OnlineP
     )
     _require_tunable(setup)
     if half_width and outlook.no_interval and outlook.interval_samples >= limits.ROUNDS:
-        raise InputError(f"`stop.half_width` needs an interval, and {outlook.no_interval}.")
+        raise InputError(
+            f"`stop.half_width` needs an interval, and there is none: {outlook.no_interval}. "
+            "Give `stop.samples` in its place."
+        )
     blocks = 16 if size <= _SMALL_DIMENSION else 4
     needed = 8 * size**2 * (6 * paths + 6 * blocks * experiment.replicas)
     needed += 8 * size**2 * 12 * blocks * paths * experiment.agents_may_change

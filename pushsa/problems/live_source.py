@@ -124,6 +124,8 @@ class _Path:
         step = step if type(step) is Transition else Transition(*step)
         head = self._between_episodes, bool(step.terminated), bool(step.truncated), step.ratio
         self._between_episodes = bool(step.terminated or step.truncated)
+        if isinstance(step.info, dict):  # as Gymnasium's is
+            raise ValueError("a transition's `info` must be numbers, and is a dictionary")
         vectors = step.features, step.next_features, step.info
         self._check(step.ratio, *map(np.size, vectors))
         return np.concatenate((head, *vectors), axis=None, dtype=float)

@@ -87,7 +87,11 @@ def status_of(folder: Path) -> dict[str, Any]:
         text = ["Starting."]
     else:
         found |= progress
-        text = [f"Running: {describe(progress)}.", progress["notice"], *progress["waiting"]]
+        usual = "Some waiting is part of every round. Just now:" * bool(progress["waiting"])
+        text = [f"Running: {describe(progress)}.", progress["notice"] or usual]
+        text += [f"  {line}" for line in progress["waiting"]]
+        if summary.get("method") == "online" and summary["no_interval"]:
+            text.append(f"No 95% interval yet: {summary['no_interval']}.")
         if (age_s := time.time() - progress["time"]) > _STALE_S:
             text.append(f"That was {age_s:.0f} s ago: the collector or the coordinator is silent.")
         summary = with_running_estimate(summary, progress)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from pushsa_agent.arrays import NORMAL_QUANTILE
 from pushsa_agent.errors import listing
-from pushsa_coordinator.tuning.averages import NORMAL_QUANTILE
 
 Summary = dict[str, Any]
 

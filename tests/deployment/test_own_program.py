@@ -72,7 +72,11 @@ def test_callbacks_are_asked_for_where_they_are_needed_and_only_there(deployment
 
 @pytest.mark.parametrize(
     ("second", "complaint"),
-    [(([1, 2], [1]), "has 2 and 1 features"), (([1], [1], False, False, [5]), "same count")],
+    [
+        (([1, 2], [1]), "has 2 and 1 features"),
+        (([1], [1], False, False, [5]), "same count"),
+        (([1], [1], False, False, {}), "dictionary"),
+    ],
 )
 def test_a_transition_of_another_size_is_named(second, complaint):
     source = LiveSource([lambda: [([1], [1]), second]], (1,), size=1)

@@ -80,7 +80,8 @@ def test_a_logistic_fit_with_an_empty_site_and_then_one_with_separation(deployme
     expected = pooled_fit(rows, ["x"], "y", "binomial")
     np.testing.assert_allclose([found["estimate"], found["standard_error"]], expected, 1e-7)
     assert (found["status"], found["theta"]) == ("finished", found["estimate"])
-    assert "robust s.e." in printed["agent-0"]
+    assert "robust s.e." in printed["agent-0"] and "95% from" in printed["agent-0"]
+    assert told(cluster, 0)["interval_kind"] == "solver's error"
 
     cluster = deployment(experiment(family="binomial"))
     printed = run_on_tables(cluster, cut(rows.assign(y=rows.x > 0), 3), code=2)
@@ -145,6 +146,7 @@ def test_a_silent_feed_holds_nobody_up_and_a_wild_reading_is_named(deployment):
         [found["estimate"], found["standard_error"]], pooled_fit(rows, ["x"], "y"), 1e-9
     )
     assert (found["status"], found["rows"]) == ("running", 0) and np.diff(found["interval"]).all()
+    assert found["interval_kind"] == "statistical"
     wait_for(lambda: told(cluster, 0).get("gaps") == 3)
     assert "line 1003: in `y`, 'oops' is not a number" in cluster.running["agent-0"].output
     assert pushsa.load(cluster.results).summary["estimate"] == found["estimate"]

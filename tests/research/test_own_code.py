@@ -106,8 +106,9 @@ def test_a_private_matrix_gives_the_solution_of_the_summed_equation():
 
 
 def test_independent_samples_divide_the_error_by_the_number_of_agents():
+    keys = {"rounds": 2000, "replicas": 2000}
     shared, independent = (
-        pushsa.forecast("independent", overrides={"problem.samples": samples, "rounds": 2000})
+        pushsa.forecast("independent", overrides=keys | {"problem.samples": samples})
         for samples in ("shared", "independent")
     )
     assert shared.efficient_mse / independent.efficient_mse == pytest.approx(16)

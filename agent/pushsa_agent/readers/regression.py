@@ -13,7 +13,7 @@ from pushsa_agent.readers.files import without_keys
 from pushsa_agent.readers.grids import read_grid
 from pushsa_agent.readers.headers import MissingColumnError
 from pushsa_agent.readers.numbers import is_number
-from pushsa_agent.readers.tables import PARQUET, Dialect, NoRowsError, Table, read_table
+from pushsa_agent.readers.tables import PARQUET, Dialect, Excerpt, NoRowsError, Table, read_table
 
 TOTALS = "it holds the totals of the rows above. Delete it."
 
@@ -40,7 +40,9 @@ class Rows(NamedTuple):
 
 def read_values(source: object, columns: Columns) -> tuple[Table, Floats]:
     """With NaN for each gap."""
-    table = read_table(source, columns.dialect, columns.names, as_numbers=True)
+    # Until a feed has shown its decimal mark, its reader looks for one in the cells' text.
+    as_numbers = bool(columns.dialect.decimal) or not isinstance(source, Excerpt)
+    table = read_table(source, columns.dialect, columns.names, as_numbers=as_numbers)
     values = table.numbers(columns.names, columns.missing)
     for allowed in columns.ranges:
         _require_within(table, values[:, columns.names.index(allowed.column)], allowed)

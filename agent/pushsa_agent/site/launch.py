@@ -7,6 +7,7 @@ itself, and only where that can help.
 import logging
 import os
 import signal
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -30,7 +31,8 @@ def launched(
     **addresses: str | None,
 ) -> Iterator[Node]:
     """An error that leaves the block is one that the other processes have not heard of."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as PID 1 it would be ignored
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # as PID 1 it would be ignored
     if as_owner:
         _become_owner(file)
     node = Node.read(file, role, data, key, **addresses)

@@ -53,7 +53,7 @@ def _with_table(program: Program, node: Node, table: OwnTable) -> Site:
     if len(terms.offsets) > 1:
         raise InputError("a site's log has one column of `rewards`.", node.data)
     say = log.info if terms.length else log.warning
-    say("Using %s rows; %s more lack a value.", f"{terms.length:,}", f"{gaps:,}")
+    say("Using %s rows, and leaving out %s with a missing value.", f"{terms.length:,}", f"{gaps:,}")
     if not process.rows_digest:
         arrays = terms.features, terms.offsets, terms.carry, terms.discount
         node = _with_digest(node, b"".join(array.tobytes() for array in arrays))

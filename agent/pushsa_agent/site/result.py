@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pushsa_agent.arrays import Floats
+from pushsa_agent.arrays import NORMAL_QUANTILE, Floats
 from pushsa_agent.errors import InputError
 from pushsa_agent.program import Program
 from pushsa_agent.protocol.messages import Answer, Outcome
@@ -25,9 +25,7 @@ class SiteResult:
         """`facts` are the site's own, which no other process gets."""
         self.agent: Reporter | None = None
         self._folder, self._names, self._facts = folder, program.names, facts
-        self._kind = (
-            "solver's error" if program.is_regression and not program.fit else "statistical"
-        )
+        self._is_regression, self._is_fit = program.is_regression, bool(program.fit)
         self._written: Answer | None = None
         self._written_facts = facts()
         self._has_old_answer = bool(folder and (folder / _RESULT).exists())
@@ -55,7 +53,7 @@ class SiteResult:
             "names": self._names,
             "estimate": _listed(answer and answer.estimate),
             "interval": _listed(answer and answer.interval),
-            "interval_kind": self._kind,
+            "interval_kind": self._interval_kind(answer and answer.interval),
             "standard_error": _listed(answer and answer.standard_error),
             "theta": _listed(self.agent.theta() if self.agent else None),
             "samples": answer.samples if answer else 0,
@@ -74,6 +72,11 @@ class SiteResult:
             except OSError as error:  # the other sites should not wait for this one's disk
                 log.warning("Cannot write %s: %s.", self._folder / _RESULT, error.strerror)
         return result
+
+    def _interval_kind(self, interval: Floats | None) -> str:
+        """A fit's interval has a width only with live readings."""
+        is_live = self._is_fit and (interval is None or np.diff(interval).any())
+        return "solver's error" if self._is_regression and not is_live else "statistical"
 
 
 _RESULT, _DRAFT = "result.json", ".result.json.tmp"
@@ -97,12 +100,15 @@ def _in_words(result: Result) -> str:
     columns = {"": result["names"], "estimate": result["estimate"]}
     if result["standard_error"]:
         columns["robust s.e."] = result["standard_error"]
-    if any(low != high for low, high in result["interval"] or ()):
+    if result["interval"]:
         low, high = map(list, zip(*result["interval"], strict=True))
         if result["interval_kind"] == "statistical":
             columns["95% from"], columns["95% to"] = low, high
-        else:
+        elif low != high:
             columns["solver's error"] = ((np.array(high) - low) / 2).tolist()
+        elif result["standard_error"]:
+            half = NORMAL_QUANTILE * np.array(result["standard_error"], float)
+            columns["95% from"], columns["95% to"] = np.add(low, [-half, half]).tolist()
     cells = [
         [heading, *(f"{v:.6g}" if isinstance(v, float) else v or "" for v in values)]
         for heading, values in columns.items()

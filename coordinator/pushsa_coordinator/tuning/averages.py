@@ -1,13 +1,10 @@
 """The answer of a run with fixed steps, and its 95% interval, from its running sum alone."""
 
-from statistics import NormalDist
-
 import numpy as np
 
-from pushsa_agent.arrays import Floats
+from pushsa_agent.arrays import NORMAL_QUANTILE, Floats
 from pushsa_coordinator.tuning.intervals import around
 
-NORMAL_QUANTILE = NormalDist().inv_cdf(0.975)
 # The 97.5% point of W(1) / √∫ (W(s) − s W(1))² ds (Abadir and Paruolo, 1997).
 _RANDOM_SCALING_QUANTILE = 6.747
 _ROUNDING = 1e-10  # of a long sum, which is all the error that a problem with no noise has

@@ -165,7 +165,7 @@ class FitTuner(Tuner):
     def _answer(self, found: Found, counts: dict[str, int]) -> Answer:
         fitting, (theta, inverse, sums, notes, reason, unseen) = self._fitting, found
         copies = self._agents if fitting.shared_rows else 1
-        gaps = f"; {counts['gaps']:,} more lack a value" * bool(counts["gaps"])
+        gaps = f", and left out {counts['gaps']:,} with a missing value" * bool(counts["gaps"])
         notes = (f"Used {counts['rows'] // copies:,} rows{gaps}.", *notes)
         errors: Floats | None = None
         if not fitting.is_log and copies == 1:

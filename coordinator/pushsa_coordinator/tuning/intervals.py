@@ -1,11 +1,9 @@
 """A 95% interval from the spread between blocks of samples, and whether it can be trusted."""
 
-from statistics import NormalDist
-
 import numpy as np
 from numpy.typing import NDArray
 
-from pushsa_agent.arrays import Floats
+from pushsa_agent.arrays import NORMAL_QUANTILE, Floats
 from pushsa_agent.errors import listing
 
 # Each entry's noise must come from about this many samples, and not from a few large ones.
@@ -47,7 +45,7 @@ def shortfall(interval: Floats | None, half_width: float | None) -> tuple[str, .
 
 def _student(freedom: float) -> float:
     """The 97.5% point, by Fisher's expansion, which is within 0.4% from 4 degrees on."""
-    z = NormalDist().inv_cdf(0.975)
+    z = NORMAL_QUANTILE
     terms = (
         z**3 + z,
         (5 * z**5 + 16 * z**3 + 3 * z) / 24,
