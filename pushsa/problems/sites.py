@@ -130,7 +130,7 @@ def _read_sites(
         sites.append(rows)
         notes += [note] if note else []
         limits.require_at_most("rows", sum(map(len, sites)), limits.TRANSITIONS, "Use fewer rows.")
-    if not notes:
+    if not any(map(len, sites)):
         read_complete_rows(files[0], columns)  # which says what it lacks
     named = zip(names or range(len(sites)), sites, strict=True)
     if empty := [name for name, rows in named if not len(rows)]:

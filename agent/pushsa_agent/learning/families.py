@@ -9,6 +9,7 @@ from pushsa_agent.arrays import Floats
 
 # Far past any count, and its fourth power still fits a double.
 _MAX_LOG_MEAN = 100.0
+_MAX_EXPONENT = 700.0
 
 
 class Family(NamedTuple):
@@ -22,7 +23,18 @@ class Family(NamedTuple):
 
 
 def _logistic(score: Floats) -> Floats:
-    return np.exp(-np.logaddexp(0, -score))
+    odds_against: Floats = np.exp(np.minimum(-score, _MAX_EXPONENT))
+    return 1 / (1 + odds_against)
+
+
+def _logistic_slope(score: Floats) -> Floats:
+    odds: Floats = np.exp(-abs(score))
+    return odds / (1 + odds) ** 2
+
+
+def _logistic_loss(score: Floats, target: Floats) -> Floats:
+    wrong: Floats = np.maximum(-score, 0) * target + np.maximum(score, 0) * (1 - target)
+    return wrong + np.log1p(np.exp(-abs(score)))
 
 
 def _exp(score: Floats) -> Floats:
@@ -33,8 +45,8 @@ FAMILIES = {
     "gaussian": Family(lambda s: s, np.ones_like, lambda s, y: (y - s) ** 2 / 2, lambda y: y),
     "binomial": Family(
         _logistic,
-        lambda s: _logistic(s) * _logistic(-s),
-        lambda s, y: y * np.logaddexp(0, -s) + (1 - y) * np.logaddexp(0, s),
+        _logistic_slope,
+        _logistic_loss,
         lambda y: np.log((y + 0.5) / (1.5 - y)),
         0,
         1,

@@ -87,19 +87,24 @@ def _code(marker: float | str, mark: str) -> float:
     return next((value for value in readings if value is not None), np.nan)
 
 
+class _Words(dict[str, float]):
+    __missing__ = float
+
+
+def plain_words(gaps: frozenset[str] = GAPS) -> dict[str, float]:
+    """The values of gaps and truth values. Any other key goes to `float`, which accepts 1_0."""
+    words = _TRUTHS | dict.fromkeys(gaps, np.nan)
+    cases = str.lower, str.upper, str.title
+    return _Words({case(word): words[word] for word in words for case in cases})
+
+
 def _parse_all(cells: Sequence[str], mark: str, missing: Sequence[float | str]) -> Floats:
     gaps = GAPS | {str(marker).strip().lower() for marker in missing}
     if mark == "." and "_" not in "".join(cells):
         with suppress(ValueError):
             return np.array(cells, dtype=float)
-        words = dict.fromkeys(gaps, "nan") | {
-            word: str(value) for word, value in _TRUTHS.items() if word not in gaps
-        }
-        words |= {
-            case(word): text for word, text in words.items() for case in (str.upper, str.title)
-        }
         with suppress(ValueError):  # or else some cell needs a closer look
-            return np.array([*map(words.get, cells, cells)], dtype=float)
+            return np.fromiter(map(plain_words(gaps).__getitem__, cells), float, len(cells))
     values = np.empty(len(cells))
     for row, cell in enumerate(cells):
         text = cell.strip()
