@@ -19,7 +19,7 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark: .venv/.peers
+benchmark: .venv/.dev .venv/.peers .venv/flower
 	$(BIN)/python -m benchmarks
 
 pins:
@@ -39,3 +39,8 @@ $(BIN)/python:
 .venv/.dev .venv/.peers: .venv/.%: pyproject.toml requirements.txt | $(BIN)/python
 	$(INSTALL) -e '.[$*]'
 	@touch $@ .venv/.product
+
+# Flower needs other versions of our packages.
+.venv/flower: benchmarks/rivals/flower.txt | $(BIN)/python
+	$(PYTHON) -m venv --clear $@
+	$@/bin/python -m pip install --quiet -r $<

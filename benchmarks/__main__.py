@@ -1,16 +1,19 @@
 """Runs the benchmarks, and prints the tables of docs/performance.md and docs/accuracy.md."""
 
 import argparse
+import compileall
 from importlib import import_module
 from pathlib import Path
 
 SUITES = (
     "cluster",
     "script",
+    "flower",
     "startup",
     "simulator",
     "own_code",
     "forecasts",
+    "features",
     "growth",
     "services",
     "overheads",
@@ -29,7 +32,9 @@ parser.add_argument("--data", type=Path, help="the folder of the public data set
 arguments = parser.parse_args()
 if unknown := {*arguments.suites} - {*SUITES}:
     parser.error(f"there is no suite {unknown.pop()}")
+for package in ("pushsa", "agent", "coordinator"):  # as `pip install .` does
+    compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
 for suite in arguments.suites or SUITES:
     import_module(f"benchmarks.{suite}").main(
-        *[arguments.data] * (suite in ("efficiency", "online", "distance"))
+        *[arguments.data] * (suite in ("flower", "efficiency", "online", "distance"))
     )

@@ -1,19 +1,29 @@
 """Time and memory at the usual size and at ten times that. Each figure comes from a new process."""
 
 import multiprocessing
+import os
 import resource
+import statistics
+import subprocess
+import sys
 import tempfile
 import time
+import timeit
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
 
 import pushsa
+from benchmarks import inputs
+from benchmarks.masks import new_masks
 from benchmarks.timing import heading, row
 from benchmarks.workload import STEP, Workload
 from pushsa.inputs.schema import Dialect
 from pushsa_agent.readers.tables import read_table
+from pushsa_agent.transport.addresses import reserved_port
+from tests.support.namespaces import deploy
 
 # Records and kept states have limits of their own, which would hide the growth.
 _FEW_RECORDS = {"points": 10, "max_megabytes": 1}
@@ -32,6 +42,44 @@ def simulate(*size):
 
 def read(file):
     read_table(file, Dialect(), _COLUMNS).numbers(_COLUMNS)
+
+
+def in_batches(batch):
+    keys = {"rounds": 1000, "batch": batch, "step.size": 0.1, "record": _FEW_RECORDS}
+    pushsa.run("frozenlake", "simulator", overrides=keys)
+
+
+def fit(experiment):
+    pushsa.run(experiment, "simulator")
+
+
+def feeds(readings):
+    """Three masked sites read standard input. The memory is all that one of them holds."""
+    table, features = inputs.table(readings, 5)
+    with tempfile.TemporaryDirectory() as folder, chdir(folder), reserved_port() as port:
+        table.to_csv("feed.csv", index=False)
+        problem = {"kind": "regression", "sites": [*"abc"], "features": features, "target": "y"}
+        deploy({"problem": problem}, f"127.0.0.1:{port}")
+        began_at = time.monotonic()
+        services = _start("coordinator"), _start("collector", "--out", "run")
+        sites = [_start(f"agent-{site}", "--data", "-") for site in range(3)]
+        peak = max(os.wait4(site.pid, 0)[2].ru_maxrss for site in sites)
+        took_s = time.monotonic() - began_at
+        assert not any(service.wait() for service in services)
+        assert pushsa.load("run").summary["samples"] == readings
+    return took_s, peak / 1e3
+
+
+def _start(name, *options):
+    words = sys.executable, "-m", "pushsa", name.partition("-")[0], f"cluster/{name}.toml"
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with Path("feed.csv").open() as feed:
+        return subprocess.Popen([*words, *options], stdin=feed, **quiet)
+
+
+def masking_ms(sites, size=10):
+    masks, sums = new_masks(sites)[0], {"jacobian": np.ones((size, size)), "drift": np.ones(size)}
+    return 1e3 * statistics.median(timeit.repeat(lambda: masks.hide(sums), number=1, repeat=9))
 
 
 def _peak_megabytes():
@@ -73,3 +121,16 @@ def main():
             )
             np.savetxt(file, values, "%.6f", ",", header=",".join(_COLUMNS), comments="")
             measured(f"table of {rows:,} rows and 6 columns", read, file)
+    for batch in (10_000, 100_000):
+        measured(f"1,000 rounds with a batch of {batch:,}", in_batches, batch)
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        for rows in (10**5, 10**6):
+            table = Path(inputs.regression(rows, 10, family="binomial")).absolute()
+            measured(f"logistic fit of {rows:,} rows", fit, table)
+        for rows in (10**5, 10**6):
+            measured(f"log of {rows:,} transitions", fit, Path(inputs.log(rows)).absolute())
+    for readings in (10**5, 10**6):
+        row(f"3 feeds of {readings:,} readings", *sorted(feeds(readings) for _ in range(3))[1])
+    heading("Masks", "sites", "ms that one site takes to mask its sums, K = 10")
+    for sites in (3, 30, 300):
+        row(sites, masking_ms(sites))

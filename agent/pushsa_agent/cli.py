@@ -1,6 +1,7 @@
 """`pushsa-agent`, and what it shares with `pushsa`: options, exit codes and the log."""
 
 import functools
+import gc
 import logging
 import sys
 from collections.abc import Callable
@@ -137,7 +138,12 @@ def keygen_main() -> None:
     typer.run(with_exit_codes(keygen))
 
 
-def main() -> None:
+def prepare_interpreter() -> None:
     limit_threads()
+    gc.set_threshold(50_000)  # at Python's own 700, collections take a tenth of a command's imports
+
+
+def main() -> None:
+    prepare_interpreter()
     log_to(logging.StreamHandler())
     app(prog_name="pushsa-agent")

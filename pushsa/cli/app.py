@@ -1,16 +1,13 @@
 """The command line. Each command imports what it needs when it runs, so --help is quick."""
 
-import gc
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
 from pushsa.cli import checking, deploying, predicting, processes, runs, studies
-from pushsa_agent.cli import with_exit_codes
-from pushsa_agent.limits import limit_threads
+from pushsa_agent.cli import prepare_interpreter, with_exit_codes
 
-_YOUNG_OBJECTS = 50_000  # at Python's own 700, collections take a tenth of a command's imports
 _PANELS = (
     ("Run", runs),
     ("Study", studies),
@@ -62,6 +59,5 @@ for _panel, _module in _PANELS:
 
 
 def main() -> None:
-    limit_threads()
-    gc.set_threshold(_YOUNG_OBJECTS)
+    prepare_interpreter()
     app(prog_name="pushsa")

@@ -209,7 +209,7 @@ def take_step(work: Work, width: int, own: Replica, round: int, first: int, end:
 
 
 def _first_arc(block: Block, low: int, high: int, agent: int) -> int:
-    while agent and low < high:
+    while low < high:
         middle = (low + high) >> 1
         low, high = (middle + 1, high) if block.target[middle] < agent else (low, middle)
     return low
@@ -219,8 +219,9 @@ def _mix(work: Work, width: int, own: Replica, round: int, first: int, end: int)
     """Sums over each agent's senders. Every agent has one, and the arcs are sorted by target."""
     block, pushes, graph = work.block, work.rule == PUSH_SA, work.block.of_round[round]
     given, mixed = (own.spare, own.state) if pushes else (own.state, own.spare)
-    last = np.uintp(block.bounds[graph + 1])
-    arc = np.uintp(_first_arc(block, block.bounds[graph], block.bounds[graph + 1], first))
+    arc, last = np.uintp(block.bounds[graph]), np.uintp(block.bounds[graph + 1])
+    if SHARES_ROUNDS:
+        arc = np.uintp(_first_arc(block, block.bounds[graph], block.bounds[graph + 1], first))
     for agent in range(first, end):
         start, weight, sum = arc, 0.0, spread(0.0)
         while arc < last and block.target[arc] == agent:
@@ -240,9 +241,10 @@ def _mix(work: Work, width: int, own: Replica, round: int, first: int, end: int)
 
 def add_theta(work: Work, width: int, own: Replica, first: int, end: int) -> None:
     for agent in range(first, end if work.summing == PLAIN_SUM else first):
+        shrink = spread(1 / own.weight[np.uintp(agent)])
         for place in range(agent * width, (agent + 1) * width, LANES):
-            theta = load(own.state, place), spread(1 / own.weight[agent])
-            store(own.total, place, multiply_add(*theta, load(own.total, place)))
+            theta = load(own.state, place)
+            store(own.total, place, multiply_add(theta, shrink, load(own.total, place)))
 
 
 def _run_rounds(work: Work, own: Replica, barrier: Barrier, me: int) -> None:

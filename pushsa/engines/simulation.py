@@ -66,7 +66,13 @@ class _Simulation:
         self._job = job = plan.program.job()
         agents = plan.setup.agents
         choice = choose_engine(
-            job, agents, plan.source(), stack, batch=plan.setup.batch, compiled=compiled
+            job,
+            agents,
+            plan.source(),
+            stack,
+            batch=plan.setup.batch,
+            rounds=plan.setup.rounds,
+            compiled=compiled,
         )
         self._new_engine, self._source, self._compiler = choice
         self._schedule = plan.setup.communication.schedule(self._compiler)

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pushsa.engines.compiled import CompiledWalk, ThreadPool
 from tests.support import dense
 from tests.support.experiments import ENGINES, linear, plan, simulated
 
@@ -85,6 +86,14 @@ def test_a_replica_does_not_depend_on_how_many_there_are():
     few, many = (simulated(linear(replicas=n, step={"size": 0.1})).readings[300] for n in (2, 300))
     np.testing.assert_array_equal(few.theta, many.theta[:, :2])
     assert len(np.unique(many.theta[0, :, 0])) == 300
+
+
+def test_the_compiled_walk_takes_the_same_path():
+    plain, wrapped = (plan(linear(replicas=5, step={"size": 0.1})).source() for _ in range(2))
+    with ThreadPool() as threads:
+        quick = CompiledWalk(wrapped, threads)
+        for count in (1, 700, 30_000):
+            np.testing.assert_array_equal(quick.take(count), plain.take(count))
 
 
 @pytest.mark.parametrize("weights", ["uniform", "bounded"])

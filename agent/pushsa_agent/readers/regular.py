@@ -58,7 +58,7 @@ def _numbers(body: str, separator: str, places: list[int]) -> list[Any] | None:
     keys: dict[str, Any] = {"delimiter": separator, "usecols": places, "comments": None, "ndmin": 2}
     for looked_up in [[]] if "_" in body else [wordy, places]:
         with suppress(ValueError):
-            converters = dict.fromkeys(looked_up, words.__getitem__)
+            converters: Any = dict.fromkeys(looked_up, words.__getitem__)
             lines = chain.from_iterable(_chunks(body))
             return list(np.loadtxt(lines, converters=converters, **keys).T)
     return None
