@@ -19,8 +19,6 @@ from pushsa_agent.learning.tables import Tables
 from pushsa_agent.protocol.agent import AgentJob
 from pushsa_coordinator.services.interfaces import Checkpoint, Source
 
-_FEW_DRAWS = 10**5  # NumPy makes them in a small part of the time that compiling takes
-
 
 class Choice(NamedTuple):
     new_engine: Callable[[AgentJob, Checkpoint], Engine]  # for that job, among any of its agents
@@ -35,7 +33,6 @@ def choose_engine(
     stack: ExitStack,
     *,
     batch: int,
-    rounds: int,
     compiled: bool = True,
 ) -> Choice:
     """Any threads that it needs end with the stack."""
@@ -53,8 +50,7 @@ def choose_engine(
         threadpool_limits(1)
     )  # BLAS threads spin, and would take the kernel's cores
     threads = stack.enter_context(ThreadPool())
-    if isinstance(source, Walk) and rounds * len(source.keys) > _FEW_DRAWS:
-        source = CompiledWalk(source, threads)
+    source = CompiledWalk(source, threads) if isinstance(source, Walk) else source
     return Choice(
         partial(LossyEngine if job.faults else CompiledEngine, agents, threads),
         source,

@@ -66,13 +66,7 @@ class _Simulation:
         self._job = job = plan.program.job()
         agents = plan.setup.agents
         choice = choose_engine(
-            job,
-            agents,
-            plan.source(),
-            stack,
-            batch=plan.setup.batch,
-            rounds=plan.setup.rounds,
-            compiled=compiled,
+            job, agents, plan.source(), stack, batch=plan.setup.batch, compiled=compiled
         )
         self._new_engine, self._source, self._compiler = choice
         self._schedule = plan.setup.communication.schedule(self._compiler)

@@ -39,13 +39,7 @@ def baseline_errors(
     compiled = "pushsa.engines.compiled" in sys.modules or work > _WORTH_LOADING_NUMBA
     with ExitStack() as stack:
         new_engine, source, _ = choose_engine(
-            job,
-            agents,
-            plan.source(),
-            stack,
-            batch=setup.batch,
-            rounds=setup.rounds,
-            compiled=compiled,
+            job, agents, plan.source(), stack, batch=setup.batch, compiled=compiled
         )
         engine = new_engine(job, BEGINNING)
         source.restore({})
