@@ -16,7 +16,7 @@ SUITES = (
     "features",
     "growth",
     "services",
-    "overheads",
+    "checkpoints",
     "serving",
     "efficiency",
     "robustness",

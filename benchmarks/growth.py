@@ -1,7 +1,6 @@
 """Time and memory at the usual size and at ten times that. Each figure comes from a new process."""
 
 import multiprocessing
-import os
 import resource
 import statistics
 import subprocess
@@ -20,14 +19,11 @@ from benchmarks import inputs
 from benchmarks.masks import new_masks
 from benchmarks.timing import heading, row
 from benchmarks.workload import STEP, Workload
-from pushsa.inputs.schema import Dialect
-from pushsa_agent.readers.tables import read_table
 from pushsa_agent.transport.addresses import reserved_port
 from tests.support.namespaces import deploy
 
 # Records and kept states have limits of their own, which would hide the growth.
 _FEW_RECORDS = {"points": 10, "max_megabytes": 1}
-_COLUMNS = list("abcdef")
 
 
 def on_exponential(agents, rounds, replicas=1):
@@ -38,10 +34,6 @@ def on_exponential(agents, rounds, replicas=1):
 
 def simulate(*size):
     pushsa.run(on_exponential(*size), "simulator")
-
-
-def read(file):
-    read_table(file, Dialect(), _COLUMNS).numbers(_COLUMNS)
 
 
 def in_batches(batch):
@@ -63,18 +55,19 @@ def feeds(readings):
         began_at = time.monotonic()
         services = _start("coordinator"), _start("collector", "--out", "run")
         sites = [_start(f"agent-{site}", "--data", "-") for site in range(3)]
-        peak = max(os.wait4(site.pid, 0)[2].ru_maxrss for site in sites)
+        assert not any(site.wait() for site in sites)
         took_s = time.monotonic() - began_at
         assert not any(service.wait() for service in services)
         assert pushsa.load("run").summary["samples"] == readings
-    return took_s, peak / 1e3
+        return took_s, int(Path("agent-0.peak").read_text()) / 1e3
 
 
 def _start(name, *options):
     words = sys.executable, "-m", "pushsa", name.partition("-")[0], f"cluster/{name}.toml"
+    timed = "/usr/bin/time", "-f", "%M", "-o", f"{name}.peak"  # our own child's would include ours
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with Path("feed.csv").open() as feed:
-        return subprocess.Popen([*words, *options], stdin=feed, **quiet)
+        return subprocess.Popen([*timed, *words, *options], stdin=feed, **quiet)
 
 
 def masking_ms(sites, size=10):
@@ -113,14 +106,6 @@ def main():
         measured(
             f"simulator, 8 agents, {replicas:,} replicas, 2,000 rounds", simulate, 8, 2000, replicas
         )
-    with tempfile.TemporaryDirectory() as folder:
-        for rows in (10**5, 10**6):
-            file, values = (
-                Path(folder, "table.csv"),
-                np.random.default_rng(0).normal(size=(rows, 6)),
-            )
-            np.savetxt(file, values, "%.6f", ",", header=",".join(_COLUMNS), comments="")
-            measured(f"table of {rows:,} rows and 6 columns", read, file)
     for batch in (10_000, 100_000):
         measured(f"1,000 rounds with a batch of {batch:,}", in_batches, batch)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
