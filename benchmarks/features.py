@@ -66,7 +66,7 @@ def first_run():
 
 def deploy(agents):
     words = "deploy", "frozenlake", f"network.agents={agents}", "--to", "compose", "--out"
-    return (lambda: _typed(*words, next(_folders)),)
+    return (lambda: _typed(*words, next(_folders)),)  # Python has no such call
 
 
 def cases():

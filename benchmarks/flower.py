@@ -140,4 +140,7 @@ def main(data=None):
         air = air[["T", "RH", "AH", "PT08.S2(NMHC)", "CO(GT)"]].dropna()
         air["CO(GT)"] = air["CO(GT)"] > air["CO(GT)"].median()
         cuts = pairwise([0, 700, 2000, 4000, 6000, len(air)])
-        compare("air quality, a season at each site", [air[first:end] for first, end in cuts])
+        compare(
+            "air quality, a stretch of the year at each site",
+            [air[first:end] for first, end in cuts],
+        )

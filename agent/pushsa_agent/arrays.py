@@ -1,4 +1,4 @@
-"""The array types that every layer shares, and the one product that a round uses."""
+"""The array types that every layer shares, and the product that a round mostly uses."""
 
 from collections.abc import Callable
 from typing import Any
