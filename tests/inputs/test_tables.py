@@ -133,6 +133,11 @@ def test_a_matrix_does_not_lose_a_faulty_first_row():
         read_matrix(Path(saved("x1,2\n3,4\n")), "gain")
 
 
+def test_an_infinite_first_value_is_named():
+    with pytest.raises(pushsa.InputError, match="row 2: in `a`, the value is infinite"):
+        read_values(Path(saved("a,bb\ninf,2\n3,4\n")), Columns(["a", "bb"], [], Dialect()))
+
+
 CELLS = ["1.5", "-2", "1e3", " 7", "1,5", "", "NA", "True", "x", "1_0", "inf", '"3"', "# 1", "a"]
 
 

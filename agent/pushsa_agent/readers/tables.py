@@ -80,7 +80,8 @@ class Table:
             except numbers.CellError as error:
                 gap = "" if missing is None else " or, if it marks a gap, list it in `missing`"
                 cure = f"Correct the cell{gap}."
-                if error.row == 0 and not any(map(numbers.is_number, self.columns[name][:_FEW])):
+                top = map(str, self.columns[name][:_FEW])
+                if error.row == 0 and not any(map(numbers.is_number, top)):
                     cure += " For categories, make a column of 0 and 1 for each but one."
                 raise self.complain(error.row, f"in `{name}`, {error.complaint}. {cure}") from None
         return values
