@@ -187,7 +187,8 @@ def test_kubernetes_keeps_the_results_ignores_evictions_and_finds_a_hung_process
 @pytest.mark.timeout(900)
 def test_the_dockerfiles_steps_and_the_ready_cluster(tmp_path):
     """The processes run as another user, so Python comes from /usr/bin."""
-    for folder in (tmp_path, *tmp_path.parents[:2]):
+    depth = 3 if os.environ.get("PYTEST_XDIST_WORKER") else 2  # of the folders that pytest makes
+    for folder in (tmp_path, *tmp_path.parents[:depth]):
         folder.chmod(folder.stat().st_mode | 0o055)
     stages = (ROOT / "deploy/Dockerfile").read_text().replace("\\\n", "").split("\nFROM ")
     clean = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
