@@ -23,3 +23,10 @@ NORMAL_QUANTILE = 1.9599639845400536  # for a 95% interval
 
 def add_to(sums: State, more: State) -> None:
     sums |= {name: np.asarray(sums.get(name, 0) + array) for name, array in more.items()}
+
+
+def ranges(starts: Integers, ends: Integers) -> Integers:
+    """The numbers from each start up to its end, one range after another."""
+    sizes = ends - starts
+    numbers: Integers = np.arange(sizes.sum()) + np.repeat(ends - sizes.cumsum(), sizes)
+    return numbers

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components, shortest_path
 
 from pushsa.networks.topology import Cycle
-from pushsa_agent.arrays import Integers
+from pushsa_agent.arrays import Integers, ranges
 
 _BATCH_ARCS = 200_000
 _DIAMETER_WORK = 30_000_000
@@ -31,9 +31,9 @@ class Reach:
     def _unions(self, firsts: Integers | list[int], length: int) -> Any:
         """The union of each window's graphs, side by side in one sparse matrix."""
         starts, ends = (self._busy.searchsorted(np.add(firsts, n)) for n in (0, length))
-        graphs = self._order[self._busy[_ranges(starts, ends)] % len(self._order)]
+        graphs = self._order[self._busy[ranges(starts, ends)] % len(self._order)]
         sizes = self._bounds[graphs + 1] - self._bounds[graphs]
-        arcs = _ranges(self._bounds[graphs], self._bounds[graphs + 1])
+        arcs = ranges(self._bounds[graphs], self._bounds[graphs + 1])
         shift = (np.arange(len(firsts)) * self._agents).repeat(ends - starts).repeat(sizes)
         nodes = self._source[arcs] + shift, self._target[arcs] + shift
         return sparse.csr_array(
@@ -84,10 +84,3 @@ class Reach:
                 ways = (shortest_path(g, unweighted=True, indices=0) for g in (graph, graph.T))
                 longest = max(longest, sum(way.max() for way in ways))
         return min(int(longest), agents - 1), is_exact
-
-
-def _ranges(starts: Integers, ends: Integers) -> Integers:
-    """All of these, one after another."""
-    sizes = ends - starts
-    numbers: Integers = np.arange(sizes.sum()) + np.repeat(ends - sizes.cumsum(), sizes)
-    return numbers

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pushsa_agent.arrays import Floats, Integers
+from pushsa_agent.arrays import Floats, Integers, ranges
 
 
 @dataclass(slots=True)
@@ -46,11 +46,10 @@ class Graphs(NamedTuple):
 
     def only(self, graphs: Integers, bounds: Integers) -> "Graphs":
         """These graphs, one a round."""
-        sizes = bounds[graphs + 1] - bounds[graphs]
-        arcs = np.arange(sizes.sum()) + np.repeat(bounds[graphs + 1] - np.cumsum(sizes), sizes)
-        rounds = np.arange(len(graphs))
-        graph = np.repeat(rounds.astype(np.int32), sizes)
-        return Graphs(rounds, graph, *(column[arcs] for column in self[2:]))
+        starts, ends = bounds[graphs], bounds[graphs + 1]
+        arcs, rounds = ranges(starts, ends), np.arange(len(graphs))
+        graph = np.repeat(rounds.astype(np.int32), ends - starts)
+        return Graphs(rounds, graph, self.source[arcs], self.target[arcs], self.weight[arcs])
 
     def split(self, agents: int) -> Iterator["Graphs"]:
         """For each agent in turn, the arcs that touch it."""
