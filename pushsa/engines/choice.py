@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from pushsa.engines.engine import KERNELS, Engine
 from pushsa.engines.lockstep import LockstepEngine
+from pushsa.engines.threads import ThreadPool
 from pushsa.engines.together import TogetherEngine
 from pushsa.networks.bounded import Compiler
 from pushsa_agent.arrays import Samples
@@ -30,12 +31,12 @@ def choose_engine(
     job: AgentJob,
     agents: int,
     source: Source,
+    threads: ThreadPool,
     stack: ExitStack,
     *,
     batch: int,
     compiled: bool = True,
 ) -> Choice:
-    """Any threads that it needs end with the stack."""
     learning, algorithm = job.learning, job.learning.new_algorithm()
     is_plain = batch == 1 and not learning.online and type(algorithm) in KERNELS
     is_table = isinstance(learning.terms, Tables) and learning.terms.is_linear
@@ -43,13 +44,11 @@ def choose_engine(
         is_together = algorithm.vectorised and not job.faults
         return Choice(partial(TogetherEngine if is_together else LockstepEngine, agents), source)
     from pushsa.engines import compiler
-    from pushsa.engines.compiled import CompiledEngine, CompiledWalk, ThreadPool
+    from pushsa.engines.compiled import CompiledEngine, CompiledWalk
     from pushsa.engines.lossy import LossyEngine
 
-    stack.enter_context(
-        threadpool_limits(1)
-    )  # BLAS threads spin, and would take the kernel's cores
-    threads = stack.enter_context(ThreadPool())
+    # BLAS threads spin, and would take the kernel's cores.
+    stack.enter_context(threadpool_limits(1))
     source = CompiledWalk(source, threads) if isinstance(source, Walk) else source
     return Choice(
         partial(LossyEngine if job.faults else CompiledEngine, agents, threads),

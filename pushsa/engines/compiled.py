@@ -1,24 +1,22 @@
 """The compiled engine, for the built-in rules on a finite problem with reliable links."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
 from pushsa.engines import kernels
 from pushsa.engines.compiler import compiled
-from pushsa.engines.engine import KERNELS, PUSH_SA
+from pushsa.engines.engine import KERNELS, PUSH_SA, Rounds
 from pushsa.engines.layout import Layout, aligned
-from pushsa_agent.arrays import Floats, Samples, State
+from pushsa.engines.threads import ThreadPool
+from pushsa_agent.arrays import Samples, State
 from pushsa_agent.learning.divergence import CEILING, require_below
 from pushsa_agent.learning.learner import Reading
 from pushsa_agent.learning.sources import Walk
 from pushsa_agent.learning.stretch import Stretch
 from pushsa_agent.learning.tables import Tables
-from pushsa_agent.limits import cores
 from pushsa_agent.protocol.agent import AgentJob
-from pushsa_agent.protocol.graphs import Graphs
 from pushsa_coordinator.services.interfaces import Checkpoint
 
 _SUMS = {
@@ -27,25 +25,8 @@ _SUMS = {
     "corrected": kernels.CORRECTED_SUM,
     "centred": kernels.CENTRED_SUM,
 }
-# Handing work to another thread costs about as much as this many agent-rounds.
-_WORTH_A_THREAD = 20_000
 # Threads that share a round meet twice in it, which pays only if each has this many agents.
 _WORTH_A_PART = 200
-
-
-class ThreadPool(ThreadPoolExecutor):
-    """Splits a range of paths over the cores."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.cores = cores()
-
-    def share(self, work: Callable[[int, int], None], paths: int, cost_each: int) -> None:
-        parts = max(1, min(self.cores, paths, paths * cost_each // _WORTH_A_THREAD))
-        cuts = [paths * part // parts for part in range(parts + 1)]
-        others = self.map(work, cuts[1:-1], cuts[2:]) if parts > 1 else ()
-        work(0, cuts[1])
-        list(others)
 
 
 class CompiledWalk:
@@ -114,27 +95,32 @@ class CompiledEngine:
     def sums(self) -> State:
         return {}
 
-    def advance(self, first: int, graphs: Graphs, samples: Samples, steps: Floats) -> None:
-        layout = self._layout
-        samples = samples.reshape(len(steps), layout.replicas, -1)
-        block = kernels.Block(samples, steps, graphs.of_round, graphs.bounds(), *graphs[2:])
+    def advance(self, rounds: Rounds) -> Iterator[int]:
+        layout, block = self._layout, self._block(rounds)
         cost = layout.agents * -(-layout.width // 8)  # of a round
         most = min(self._threads.cores, layout.agents, cost // _WORTH_A_PART)
         parts = max(1, most) if layout.replicas == 1 else 1
         kernel = compiled(kernels.run_replicas, **self._constants, SHARES_ROUNDS=parts > 1)
-        cuts = layout.agents * np.arange(parts + 1) // parts
+        # The counters go on from span to span.
         counters = np.zeros((2, parts * kernels.CACHE_LINE), np.int64)
-        barrier = kernels.Barrier._make([cuts, *counters])
-        taken = np.zeros(layout.groups, np.int64)
+        barrier = kernels.Barrier._make([layout.agents * np.arange(parts + 1) // parts, *counters])
+        work, taken = self._work(block), np.zeros(layout.groups, np.int64)
 
-        def run(me: int, first: int, end: int) -> None:
-            kernel(self._work(block), self._with_room(), barrier, taken, me, first, end)
+        def run(span: range, first: int, end: int) -> None:
+            me, first, end = (first, 0, 1) if parts > 1 else (0, first, end)
+            kernel(work, self._with_room(), barrier, taken, span.start, span.stop, me, first, end)
 
-        if parts > 1:
-            self._threads.share(lambda me, _: run(me, 0, 1), parts, len(steps) * cost // parts)
-        else:
-            self._threads.share(partial(run, 0), layout.groups, len(steps) * cost)
-        self._require_sane(first + len(steps))
+        for span in rounds.spans():
+            taken[:] = 0
+            paths = max(parts, layout.groups)
+            self._threads.share(partial(run, span), paths, len(span) * cost // parts)
+            self._require_sane(rounds.first + span.stop)
+            yield rounds.first + span.stop
+
+    def _block(self, rounds: Rounds) -> kernels.Block:
+        _, graphs, samples, steps, _ = rounds
+        samples = samples.reshape(len(steps), self._layout.replicas, -1)
+        return kernels.Block(samples, steps, graphs.of_round, graphs.bounds(), *graphs[2:])
 
     def _require_sane(self, round: int) -> None:
         state = self._arrays.state.ravel()

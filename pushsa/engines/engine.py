@@ -1,6 +1,8 @@
 """What the simulator's loop needs of an engine."""
 
-from typing import Protocol
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple, Protocol
 
 from pushsa_agent.arrays import Floats, Samples, State
 from pushsa_agent.learning.algorithm import Algorithm
@@ -21,6 +23,22 @@ KERNELS: dict[type[Algorithm], int] = {
 }
 
 
+class Rounds(NamedTuple):
+    """A block of them. An engine prepares it once, however often it pauses for a record."""
+
+    first: int
+    graphs: Graphs
+    samples: Samples  # (round, batch, replica, …)
+    steps: Floats
+    pauses: list[int]  # ascending; those that the block does not reach are ignored
+
+    def spans(self) -> Iterator[range]:
+        """From pause to pause and to the end, as places in the block."""
+        count = len(self.steps)
+        inside = (place for pause in self.pauses if (place := pause - self.first) < count)
+        return (range(*ends) for ends in pairwise([0, *inside, count]))
+
+
 class Engine(Protocol):
     @property
     def agent(self) -> int | None:
@@ -31,8 +49,8 @@ class Engine(Protocol):
     def sums(self) -> State:
         """With a first axis of agents."""
 
-    def advance(self, first: int, graphs: Graphs, samples: Samples, steps: Floats) -> None:
-        """Take all agents through a block of rounds, whose samples are (round, batch, replica, …).
+    def advance(self, rounds: Rounds) -> Iterator[int]:
+        """Take all agents through the block, and yield the round at each pause and at the end.
 
         Raises DivergenceError.
         """

@@ -247,13 +247,13 @@ def add_theta(work: Work, width: int, own: Replica, first: int, end: int) -> Non
             store(own.total, place, multiply_add(theta, shrink, load(own.total, place)))
 
 
-def _run_rounds(work: Work, own: Replica, barrier: Barrier, me: int) -> None:
+def _run_rounds(work: Work, own: Replica, barrier: Barrier, start: int, stop: int, me: int) -> None:
     """A thread takes its own part of each half round, and any that a late thread has left.
 
     A half writes nothing that another agent reads in the same half.
     """
     parts, width = len(barrier.cuts) - 1 if SHARES_ROUNDS else 1, WIDTH or work.tables.width
-    for half in range(2 * len(work.block.steps)):
+    for half in range(2 * start, 2 * stop):
         for turn in range(parts):
             part = (me + turn) % parts
             if SHARES_ROUNDS and not bump(barrier.begun, part * CACHE_LINE, half):
@@ -281,14 +281,22 @@ def one_replica(all: Replica, r: int, room: int) -> Replica:
 
 
 def run_replicas(
-    work: Work, all: Replica, barrier: Barrier, taken: Integers, me: int, first: int, end: int
+    work: Work,
+    all: Replica,
+    barrier: Barrier,
+    taken: Integers,
+    start: int,
+    stop: int,
+    me: int,
+    first: int,
+    end: int,
 ) -> None:
     """Its own from `first` to `end`, and then, from the back, any that no thread has `taken`."""
     count = len(taken)
     for turn in range(count):
         r = first + turn if first + turn < end else (end - 1 - turn + count) % count
         if SHARES_ROUNDS or bump(taken, r, 0):
-            _run_rounds(work, one_replica(all, r, first), barrier, me)
+            _run_rounds(work, one_replica(all, r, first), barrier, start, stop, me)
 
 
 def walk(

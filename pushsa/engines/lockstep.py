@@ -1,13 +1,16 @@
 """The engine for lossy links and rules that take one agent at a time: the agents' own loops."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
 
-from pushsa_agent.arrays import Floats, Samples, State
+from pushsa.engines.engine import Rounds
+from pushsa_agent.arrays import State
 from pushsa_agent.learning.learner import Reading
 from pushsa_agent.learning.stretch import Stretch
 from pushsa_agent.protocol.agent import AgentJob
-from pushsa_agent.protocol.exchange import Exchange, Waiting
-from pushsa_agent.protocol.graphs import Graphs
+from pushsa_agent.protocol.exchange import Exchange
+from pushsa_agent.protocol.graphs import Graphs, Neighbourhood
 from pushsa_agent.protocol.messages import Message, Snapshot
 from pushsa_agent.protocol.ports import PeerChannel
 from pushsa_coordinator.services.interfaces import Checkpoint, stack, stacked
@@ -41,22 +44,28 @@ class LockstepEngine:
     def sums(self) -> State:
         return stacked([exchange.learner.sums() for exchange in self._exchanges])
 
-    def advance(self, first: int, graphs: Graphs, samples: Samples, steps: Floats) -> None:
-        parts = graphs.split(len(self._exchanges))
-        busy = {agent: self._run(agent, own, samples, steps) for agent, own in enumerate(parts)}
-        while busy:
-            for agent, rounds in list(busy.items()):
-                self.agent = agent
-                if next(rounds, None) is None:
-                    del busy[agent]
-        self.agent = None
+    def advance(self, rounds: Rounds) -> Iterator[int]:
+        parts = rounds.graphs.split(len(self._exchanges))
+        inputs = [self._inputs(agent, own, rounds) for agent, own in enumerate(parts)]
+        for span in rounds.spans():
+            busy = {
+                agent: exchange.run(islice(inputs[agent], len(span)))
+                for agent, exchange in enumerate(self._exchanges)
+            }
+            while busy:
+                for agent, waiting in list(busy.items()):
+                    self.agent = agent
+                    if next(waiting, None) is None:
+                        del busy[agent]
+            self.agent = None
+            yield rounds.first + span.stop
 
-    def _run(self, agent: int, graphs: Graphs, samples: Samples, steps: Floats) -> Waiting:
-        exchange = self._exchanges[agent]
-        seen = exchange.learner.drift.prepare(
-            samples[:, :, :, agent] if self._own_samples else samples
-        )
-        return exchange.run(zip(graphs.neighbourhoods(agent), seen, steps.tolist(), strict=True))
+    def _inputs(
+        self, agent: int, graphs: Graphs, rounds: Rounds
+    ) -> Iterator[tuple[Neighbourhood, Any, float]]:
+        samples = rounds.samples[:, :, :, agent] if self._own_samples else rounds.samples
+        seen = self._exchanges[agent].learner.drift.prepare(samples)
+        return zip(graphs.neighbourhoods(agent), seen, rounds.steps.tolist(), strict=True)
 
     def reading(self) -> Reading:
         return stack([exchange.learner.reading() for exchange in self._exchanges])

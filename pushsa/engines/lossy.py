@@ -1,14 +1,16 @@
 """The compiled engine for Push-SA on lossy links."""
 
-from collections import deque
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from pushsa.engines import kernels, lossy_kernels
-from pushsa.engines.compiled import CompiledEngine, ThreadPool
+from pushsa.engines.compiled import CompiledEngine
 from pushsa.engines.compiler import compiled
+from pushsa.engines.engine import Rounds
 from pushsa.engines.fates import LOST, TEXT_BYTES, Fates
 from pushsa.engines.layout import aligned
 from pushsa.engines.lossy_kernels import (
@@ -22,9 +24,9 @@ from pushsa.engines.lossy_kernels import (
     Exchanges,
     Links,
 )
-from pushsa_agent.arrays import Floats, Integers, Samples, State
+from pushsa.engines.threads import ThreadPool
+from pushsa_agent.arrays import Integers, State
 from pushsa_agent.protocol.agent import AgentJob
-from pushsa_agent.protocol.graphs import Graphs
 from pushsa_agent.protocol.ledger import Ledger
 from pushsa_coordinator.services.interfaces import Checkpoint
 
@@ -73,58 +75,41 @@ class LossyEngine(CompiledEngine):
         self._arrival = np.insert(self._arrival, at, [faults.arrival(*arc) for arc in ends])
         return np.searchsorted(self._keys, keys)
 
-    def advance(self, first: int, graphs: Graphs, samples: Samples, steps: Floats) -> None:
-        (replicas, agents, _), faults = self._shape, self._faults
+    def advance(self, rounds: Rounds) -> Iterator[int]:
+        (replicas, agents, _), graphs = self._shape, rounds.graphs
         between = graphs.source != graphs.target
         graph, source, target, share = (column[between] for column in graphs[1:])
         arc, bounds = self._numbers(source, target), graph.searchsorted(range(graphs.graph[-1] + 2))
         starts, ends = bounds[graphs.of_round], bounds[graphs.of_round + 1]
-        fates = Fates(faults, self._heads[arc], self._arrival[arc], first, starts, ends)
+        fates = Fates(
+            self._faults, self._heads[arc], self._arrival[arc], rounds.first, starts, ends
+        )
         parcels, room = self._parcels.reshape(replicas, -1), np.empty((replicas, agents))
         links = Links(self._accounts, parcels, self._parcel_weights, room)
-        samples, has_delays = samples.reshape(len(steps), replicas, -1), faults.max_delay_rounds > 0
-        for rounds, delays in self._drawn_ahead(fates, len(steps)):
-            for begins, ended, side in faults.partitions:
-                for offset in range(
-                    max(begins - first, rounds.start), min(ended - first, rounds.stop)
-                ):
-                    arcs = slice(starts[offset], ends[offset])
-                    is_cut = np.isin(source[arcs], [*side]) != np.isin(target[arcs], [*side])
-                    delays[offset - rounds.start, :, : len(is_cut)] |= LOST * is_cut
-            part = slice(rounds.start, rounds.stop)
-            block = kernels.Block(samples[part], steps[part], starts, bounds, *graphs[2:])
-            exchanges = Exchanges(
-                first + rounds.start,
-                starts[part],
-                ends[part],
-                arc,
-                source,
-                share,
-                delays,
-                has_delays,
-            )
-            run = partial(self._run, self._work(block), exchanges, links)
-            self._threads.share(run, replicas, len(rounds) * (agents + fates.most))
-        self._require_sane(first + len(steps))
-
-    def _run(
-        self, work: kernels.Work, block: Exchanges, links: Links, first: int, end: int
-    ) -> None:
-        arrays = self._with_room()
-        compiled(lossy_kernels.run_replicas, **self._constants)(
-            work, block, arrays, links, first, end
-        )
-
-    def _drawn_ahead(self, fates: Fates, count: int) -> Iterator[tuple[range, Integers]]:
-        """Hashing costs more than the rounds do, so other threads do it while they run."""
+        has_delays, work = self._faults.max_delay_rounds > 0, self._work(self._block(rounds))
+        exchanges = Exchanges(rounds.first, starts, ends, arc, source, share, has_delays)
         size = max(1, _FATES_AT_ONCE // max(1, fates.most))
-        parts = [range(count)[first : first + size] for first in range(0, count, size)]
-        submit, lead = self._threads.submit, 2 * self._threads.cores
-        coming = deque(submit(fates.delays, each) for each in parts[1:lead])
-        yield parts[0], fates.delays(parts[0])
-        for later, part in enumerate(parts[1:], lead):
-            coming.extend(submit(fates.delays, each) for each in parts[later : later + 1])
-            yield part, coming.popleft().result()
+        spans = [[span[n : n + size] for n in range(0, len(span), size)] for span in rounds.spans()]
+        # Hashing costs more than the rounds do, so other threads do it while they run.
+        drawn = self._threads.ahead(partial(fates.delays, part) for part in chain(*spans))
+        for parts in spans:
+            for part, delays in zip(parts, drawn, strict=False):
+                self._partition(exchanges, target, part, delays)
+                run = partial(self._run, work, exchanges, links, part.start, delays)
+                self._threads.share(run, replicas, len(part) * (agents + fates.most))
+            self._require_sane(rounds.first + part.stop)
+            yield rounds.first + part.stop
+
+    def _partition(self, block: Exchanges, target: Integers, part: range, delays: Integers) -> None:
+        for begins, ended, side in self._faults.partitions:
+            first, end = max(begins - block.first, part.start), min(ended - block.first, part.stop)
+            for offset in range(first, end):
+                arcs = slice(block.starts[offset], block.ends[offset])
+                is_cut = np.isin(block.source[arcs], [*side]) != np.isin(target[arcs], [*side])
+                delays[offset - part.start, :, : len(is_cut)] |= LOST * is_cut
+
+    def _run(self, work: kernels.Work, *others: Any) -> None:
+        compiled(lossy_kernels.run_replicas, **self._constants)(work, self._with_room(), *others)
 
     def _restore(self, links: list[State]) -> None:
         (replicas, _, _), size, ledgers = self._shape, self._layout.size, [Ledger() for _ in links]

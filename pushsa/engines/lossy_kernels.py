@@ -36,7 +36,6 @@ class Exchanges(NamedTuple):
     arc: Integers  # in Links
     source: Integers
     share: Floats
-    delays: Integers  # (round, parcel or receipt, place)
     has_delays: bool
 
 
@@ -98,12 +97,18 @@ def _move(
 
 
 def _round(
-    work: Work, block: Exchanges, links: Links, own: Replica, width: int, offset: int
+    work: Work,
+    block: Exchanges,
+    links: Links,
+    own: Replica,
+    width: int,
+    offset: int,
+    delays: Integers,
 ) -> None:
     agents, round = len(own.weight), block.first + offset
     take_step(work, width, own, offset, 0, agents)
     _keep(block, links, own, width, offset)
-    start, delays = np.uintp(block.starts[offset]), block.delays[offset]
+    start = np.uintp(block.starts[offset])
     for n in range(start, np.uintp(block.ends[offset])):
         arc, source = block.arc[n], block.source[n]
         account, part = (
@@ -120,8 +125,16 @@ def _round(
 
 
 def run_replicas(
-    work: Work, block: Exchanges, all: Replica, all_links: Links, first: int, end: int
+    work: Work,
+    all: Replica,
+    block: Exchanges,
+    all_links: Links,
+    start: int,
+    delays: Integers,
+    first: int,
+    end: int,
 ) -> None:
+    """`delays` are of the rounds from `start`, as (round, parcel or receipt, place)."""
     for r in range(first, end):
         own = one_replica(all, r, first)
         links = Links(
@@ -130,5 +143,5 @@ def run_replicas(
             all_links.parcel_weights[r],
             all_links.shares[r],
         )
-        for offset in range(len(block.starts)):
-            _round(work, block, links, own, WIDTH or work.tables.width, offset)
+        for n in range(len(delays)):
+            _round(work, block, links, own, WIDTH or work.tables.width, start + n, delays[n])

@@ -2,16 +2,17 @@
 
 import time
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 
 import numpy as np
 
 from pushsa.engines.choice import choose_engine, take_batches
-from pushsa.engines.engine import Engine
+from pushsa.engines.engine import Engine, Rounds
 from pushsa.engines.fitting import fit_here
 from pushsa.engines.recording import Recorder
 from pushsa.engines.regrouping import settled
+from pushsa.engines.threads import ThreadPool
 from pushsa.planning.plan import Plan
 from pushsa_agent.arrays import State
 from pushsa_agent.errors import InputError
@@ -64,14 +65,14 @@ class _Simulation:
     def __init__(self, plan: Plan, store: Store, stack: ExitStack, compiled: bool) -> None:
         self._plan, self._store, self._tuner = plan, store, plan.tuner()
         self._job = job = plan.program.job()
-        agents = plan.setup.agents
+        agents, threads = plan.setup.agents, stack.enter_context(ThreadPool())
         choice = choose_engine(
-            job, agents, plan.source(), stack, batch=plan.setup.batch, compiled=compiled
+            job, agents, plan.source(), threads, stack, batch=plan.setup.batch, compiled=compiled
         )
         self._new_engine, self._source, self._compiler = choice
         self._schedule = plan.setup.communication.schedule(self._compiler)
         self._engine: Engine | None = None
-        self._arcs, self._recorder = RecentArcs(), Recorder(store, stack)
+        self._arcs, self._recorder = RecentArcs(), Recorder(store, threads)
         self.is_compiling = False  # with no round to lose
         self._log: State = {}  # of the changes of agents
 
@@ -84,13 +85,12 @@ class _Simulation:
         self.is_compiling = self._compiler is not None
         while round < tuner.stretch.end and not signals:
             turn = plan.attendance.next_turn(round) if plan.attendance else tuner.stretch.end
-            began_at, stop = (
-                time.monotonic(),
-                min(turn, tuner.stretch.next_stop(round, plan.records)),
-            )
-            end = min(stop, round + min(block_rounds, self._max_block_rounds(round)))
+            began_at, stretch = time.monotonic(), tuner.stretch
+            end = min(turn, stretch.end, round + min(block_rounds, self._max_block_rounds(round)))
             try:
-                round = self._advance(engine, round, end)
+                for reached in self._advance(engine, round, end):
+                    round = reached
+                    self._report(engine, round, is_turn=round == turn)
             except DivergenceError:
                 self._recorder.finish()
                 self._find_divergence(saved, round, end)
@@ -100,9 +100,6 @@ class _Simulation:
                 block_rounds = min(2 * block_rounds, _BLOCK_ITEMS)
             elif now - began_at > 4 * _BLOCK_S:
                 block_rounds = max(1, block_rounds // 4)
-            stretch = tuner.stretch
-            if round == stop:
-                self._report(engine, round, is_turn=round == turn)
             if (
                 round in (stretch.end, turn)
                 or now - saved_at > plan.setup.experiment.cluster.checkpoint_s
@@ -160,22 +157,30 @@ class _Simulation:
         self._engine.tune(self._tuner.stretch, saved.round, self._tuner.instructions())
         return self._engine
 
-    def _advance(self, engine: Engine, round: int, end: int) -> int:
-        samples = take_batches(self._source, stretch := self._tuner.stretch, round, end - round)
-        graphs = self._schedule.block(round, len(samples))
-        engine.advance(round, graphs, samples, stretch.steps(round, len(samples)))
+    def _advance(self, engine: Engine, round: int, end: int) -> Iterator[int]:
+        """Yields at each round that may need a report. A source may give less than is asked."""
+        stretch, pauses = self._tuner.stretch, [round]
+        samples = take_batches(self._source, stretch, round, end - round)
+        while pauses[-1] < round + len(samples):
+            pauses.append(stretch.next_stop(pauses[-1], self._plan.records))
+        graphs, steps = (
+            self._schedule.block(round, len(samples)),
+            stretch.steps(round, len(samples)),
+        )
         self._arcs.note(round, graphs)
-        self._messages += int(graphs.messages().sum())
-        return round + len(samples)
+        messages = self._messages + graphs.messages().cumsum()
+        for reached in engine.advance(Rounds(round, graphs, samples, steps, pauses[1:])):
+            self._messages = int(messages[reached - round - 1])
+            yield reached
 
     def _find_divergence(self, saved: Checkpoint, first: int, end: int) -> None:
-        """The compiled engine looks only after a block, so replay the last one round by round."""
+        """The compiled engine looks only at a pause, so replay from the last one round by round."""
         if self._compiler is None:
             return
         engine, round = self._restore(saved), saved.round
         while round < end:
             stop = min(first, round + self._max_block_rounds(round)) if round < first else round + 1
-            round = self._advance(engine, round, stop)
+            *_, round = self._advance(engine, round, stop)
 
     def _max_block_rounds(self, round: int) -> int:
         setup, replicas = self._plan.setup, self._plan.program.replicas

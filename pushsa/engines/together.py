@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from pushsa.engines.engine import Rounds
 from pushsa.networks.schedules import Mixing, mixings
 from pushsa_agent.arrays import Floats, Integers, Samples, State
 from pushsa_agent.learning.algorithm import Heard, Inbox, Payload, by_count
@@ -119,16 +121,18 @@ class TogetherEngine:
     def agent(self) -> int | None:
         return self._learner.drift.agent
 
-    def advance(self, first: int, graphs: Graphs, samples: Samples, steps: Floats) -> None:
-        learner = self._learner
+    def advance(self, rounds: Rounds) -> Iterator[int]:
+        learner, (first, graphs, samples, steps, _) = self._learner, rounds
         prepared = learner.drift.prepare(by_path(samples) if self._own_samples else samples)
-        rounds = zip(self._senders(graphs), prepared, steps.tolist(), strict=True)
-        for round, (senders, sample, step) in enumerate(rounds, first):
-            sent = learner.send(sample, step)
-            for array in sent.values():
-                if array.dtype.kind == "f" and not _square(array.ravel()) < CEILING:
-                    require_below(CEILING, round, array.reshape(self._agents, -1).astype(float))
-            learner.receive(MixingInbox(sent, senders))
+        each = enumerate(zip(self._senders(graphs), prepared, steps.tolist(), strict=True), first)
+        for span in rounds.spans():
+            for round, (senders, sample, step) in islice(each, len(span)):
+                sent = learner.send(sample, step)
+                for array in sent.values():
+                    if array.dtype.kind == "f" and not _square(array.ravel()) < CEILING:
+                        require_below(CEILING, round, array.reshape(self._agents, -1).astype(float))
+                learner.receive(MixingInbox(sent, senders))
+            yield first + span.stop
 
     def _senders(self, graphs: Graphs) -> Iterator[Senders]:
         """Each round's. Those of graphs that come again are kept, from block to block too."""

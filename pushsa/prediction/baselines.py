@@ -6,12 +6,15 @@ No communication: each agent steps along its own A^i θ + b^i.
 
 import sys
 import time
+from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import ExitStack
 
 import numpy as np
 
 from pushsa.engines.choice import choose_engine, take_batches
+from pushsa.engines.engine import Rounds
+from pushsa.engines.threads import ThreadPool
 from pushsa.planning.plan import StepPlan
 from pushsa.problems.models import blend
 from pushsa_agent.learning.learner import Learning
@@ -39,25 +42,31 @@ def baseline_errors(
     compiled = "pushsa.engines.compiled" in sys.modules or work > _WORTH_LOADING_NUMBA
     with ExitStack() as stack:
         new_engine, source, _ = choose_engine(
-            job, agents, plan.source(), stack, batch=setup.batch, compiled=compiled
+            job,
+            agents,
+            plan.source(),
+            stack.enter_context(ThreadPool()),
+            stack,
+            batch=setup.batch,
+            compiled=compiled,
         )
         engine = new_engine(job, BEGINNING)
         source.restore({})
         stretch, paths = plan.tuner().stretch, agents * learning.replicas * setup.batch
         most_rounds = _BLOCK_BYTES // (paths * setup.problem.sample_bytes)
         round, block_rounds, stop_at = 0, 1, time.monotonic() + budget_s
-        for record in rounds:
-            while round < record:
-                if (began_at := time.monotonic()) > stop_at:
-                    return
-                samples = take_batches(source, stretch, round, min(block_rounds, record - round))
-                graphs = graph._replace(of_round=np.zeros(len(samples), int))
-                engine.advance(round, graphs, samples, plan.steps(round, len(samples)))
-                round += len(samples)
-                if len(samples) == block_rounds and time.monotonic() - began_at < _BLOCK_S:
-                    block_rounds = min(2 * block_rounds, max(1, most_rounds))
-            errors = engine.reading().theta - setup.limit
-            yield float(np.vdot(errors, errors)) * setup.dimension / errors.size
+        while (due := rounds[bisect_right(rounds, round) :]) and (
+            began_at := time.monotonic()
+        ) <= stop_at:
+            samples = take_batches(source, stretch, round, min(block_rounds, due[-1] - round))
+            graphs = graph._replace(of_round=np.zeros(len(samples), int))
+            block = Rounds(round, graphs, samples, plan.steps(round, len(samples)), due)
+            for round in engine.advance(block):
+                if round in due:
+                    errors = engine.reading().theta - setup.limit
+                    yield float(np.vdot(errors, errors)) * setup.dimension / errors.size
+            if time.monotonic() - began_at < _BLOCK_S:
+                block_rounds = min(2 * block_rounds, max(1, most_rounds))
 
 
 def can_centralise(plan: StepPlan) -> bool:

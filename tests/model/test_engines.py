@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pushsa.engines.compiled import CompiledWalk, ThreadPool
+from pushsa.engines.compiled import CompiledWalk
+from pushsa.engines.threads import ThreadPool
 from tests.support import dense
 from tests.support.experiments import ENGINES, linear, plan, simulated
 
