@@ -1,7 +1,7 @@
 """The compiled engine, for the built-in rules on a finite problem with reliable links."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -57,7 +57,10 @@ class CompiledEngine:
         self._threads, self._centring = threads, learning.centring
         may_go_across = self.may_go_across and not job.own_samples
         self._layout = layout = Layout.of(terms, agents, learning.replicas, may_go_across)
-        self._constants, tables = layout.constants(terms), layout.tables(terms)
+        self._constants, tables = (
+            layout.constants(terms) | {"OWN_SAMPLES": job.own_samples},
+            layout.tables(terms),
+        )
         self._row_length = len(tables.rows) // terms.offsets.shape[1]
         rule = KERNELS[type(learning.new_algorithm())]
         self._pushes, self._is_summed = rule == PUSH_SA, learning.averaging != "none"
@@ -102,13 +105,16 @@ class CompiledEngine:
         parts = max(1, most) if layout.replicas == 1 else 1
         kernel = compiled(kernels.run_replicas, **self._constants, SHARES_ROUNDS=parts > 1)
         # The counters go on from span to span.
-        counters = np.zeros((2, parts * kernels.CACHE_LINE), np.int64)
-        barrier = kernels.Barrier._make([layout.agents * np.arange(parts + 1) // parts, *counters])
+        counters = np.zeros(parts * kernels.CACHE_LINE, np.int64)
+        barrier = kernels.Barrier._make([layout.agents * np.arange(parts + 1) // parts, counters])
         work, taken = self._work(block), np.zeros(layout.groups, np.int64)
 
+        room = cache(lambda _: self._with_room())  # for each thread
+
         def run(span: range, first: int, end: int) -> None:
+            own = room(first)
             me, first, end = (first, 0, 1) if parts > 1 else (0, first, end)
-            kernel(work, self._with_room(), barrier, taken, span.start, span.stop, me, first, end)
+            kernel(work, own, barrier, taken, span.start, span.stop, me, first, end)
 
         for span in rounds.spans():
             taken[:] = 0

@@ -5,13 +5,22 @@ entries of one θ, padded with zeros. Or, with IS_ACROSS, it holds one entry of 
 then count as one. Only the drift has to know which.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from pushsa.engines.atomics import bump, peek
 from pushsa.engines.engine import CONSENSUS, PUSH_SA
-from pushsa.engines.lanes import LANES, load, multiply_add, spread, store, total, transpose
+from pushsa.engines.lanes import (
+    LANES,
+    load,
+    multiply_add,
+    on_stack,
+    spread,
+    store,
+    total,
+    transpose,
+)
 from pushsa_agent.arrays import Floats, Integers
 from pushsa_agent.learning.sources import DRAW_BITS, GOLDEN, Moves, Words, scramble
 
@@ -19,8 +28,9 @@ NO_SUM, PLAIN_SUM, CORRECTED_SUM, CENTRED_SUM = range(4)
 CACHE_LINE = 8  # counters
 
 # The kernels are compiled for one value of each of these, and of LANES.
-IS_DENSE = HAS_TRACE = IS_ACROSS = SHARES_ROUNDS = False
+IS_DENSE = HAS_TRACE = IS_ACROSS = OWN_SAMPLES = SHARES_ROUNDS = False
 WIDTH = 0  # where it is small, so that the loops over it are unrolled
+AT_ONCE = LANES  # of the width, in mixing: as many as the registers hold
 
 
 class Tables(NamedTuple):
@@ -60,8 +70,7 @@ class Barrier(NamedTuple):
     """Where threads that share one replica's agents meet. Its counters are a cache line apart."""
 
     cuts: Integers  # between the parts
-    begun: Integers  # half rounds, by part
-    done: Integers
+    counters: Integers  # by part: the half rounds begun, plus those done
 
 
 class Block(NamedTuple):
@@ -100,7 +109,14 @@ def _dense_drift(
 
 
 def _rank_one_drift(
-    tables: Tables, width: int, at: Floats, shrink: float, agent: int, x: int, own: Replica
+    tables: Tables,
+    width: int,
+    at: Floats,
+    shrink: float,
+    agent: int,
+    x: int,
+    trace: Floats,
+    out: Floats,
 ) -> None:
     mine, here, there = agent * width, tables.here[x] * width, tables.there[x] * width
     now = ahead = zero = spread(0.0)
@@ -114,48 +130,41 @@ def _rank_one_drift(
     for lane in range(0, width, LANES):
         direction = load(tables.directions, here + lane)
         if HAS_TRACE:
-            direction = multiply_add(load(own.trace, mine + lane), spread(1.0), direction)
-            store(own.trace, mine + lane, multiply_add(direction, spread(tables.carry[x]), zero))
-        store(own.drift, lane, multiply_add(direction, error, zero))
+            direction = multiply_add(load(trace, mine + lane), spread(1.0), direction)
+            store(trace, mine + lane, multiply_add(direction, spread(tables.carry[x]), zero))
+        store(out, lane, multiply_add(direction, error, zero))
 
 
 def _lay_out(rows: Floats, samples: Integers, first: int, out: Floats) -> None:
-    """Lanes past the last replica repeat it."""
+    """Into four lanes. Those past the last replica repeat it."""
     length, last = len(out) // LANES, len(samples) - 1
-    for lane in range(0, LANES, 4):
-        a = samples[np.uintp(min(first + lane, last)), 0] * length
-        b = samples[np.uintp(min(first + lane + 1, last)), 0] * length
-        c = samples[np.uintp(min(first + lane + 2, last)), 0] * length
-        d = samples[np.uintp(min(first + lane + 3, last)), 0] * length
-        for n in range(0, length, 4):
-            transpose(out, n * LANES + lane, LANES, rows, (a + n, b + n, c + n, d + n))
+    a = samples[np.uintp(min(first, last)), 0] * length
+    b = samples[np.uintp(min(first + 1, last)), 0] * length
+    c = samples[np.uintp(min(first + 2, last)), 0] * length
+    d = samples[np.uintp(min(first + 3, last)), 0] * length
+    for n in range(0, length, 4):
+        transpose(out, n * LANES, rows, (a + n, b + n, c + n, d + n))
 
 
-def _dense_drift_across(width: int, at: Floats, shrink: float, agent: int, own: Replica) -> None:
-    """A row holds A, and then each agent's b. Two entries at a time share the loads of θ."""
-    for entry in range(0, width, 2 * LANES):
-        other = min(entry + LANES, width - LANES)
-        one = _entry_across(width, at, shrink, agent, own.terms, entry)
-        two = _entry_across(width, at, shrink, agent, own.terms, other)
-        store(own.drift, entry, one)
-        store(own.drift, other, two)
-
-
-def _entry_across(
-    width: int, at: Floats, shrink: float, agent: int, terms: Floats, entry: int
-) -> Any:
+def _dense_drift_across(
+    width: int, at: Floats, shrink: float, agent: int, terms: Floats, out: Floats
+) -> None:
+    """A row holds A, and then each agent's b."""
     size = width // LANES
-    even = odd = spread(0.0)
-    for column in range(0, width, 2 * LANES):
-        mine, place = agent * width + column, entry * size + column
-        even = multiply_add(load(terms, place), load(at, mine), even)
-        if column + LANES < width:
-            odd = multiply_add(load(terms, place + LANES), load(at, mine + LANES), odd)
-    drift = multiply_add(even, spread(shrink), load(terms, (size + agent) * width + entry))
-    return multiply_add(odd, spread(shrink), drift)
+    for entry in range(0, width, LANES):
+        even = odd = spread(0.0)
+        for column in range(0, width, 2 * LANES):
+            mine, place = agent * width + column, entry * size + column
+            even = multiply_add(load(terms, place), load(at, mine), even)
+            if column + LANES < width:
+                odd = multiply_add(load(terms, place + LANES), load(at, mine + LANES), odd)
+        drift = multiply_add(even, spread(shrink), load(terms, (size + agent) * width + entry))
+        store(out, entry, multiply_add(odd, spread(shrink), drift))
 
 
-def _rank_one_drift_across(width: int, at: Floats, shrink: float, agent: int, own: Replica) -> None:
+def _rank_one_drift_across(
+    width: int, at: Floats, shrink: float, agent: int, own: Replica, out: Floats
+) -> None:
     """A row holds γ φ′ − φ, the direction, the carry, and then each agent's reward."""
     mine, terms, value, zero = agent * width, own.terms, spread(0.0), spread(0.0)
     for entry in range(0, width, LANES):
@@ -166,23 +175,21 @@ def _rank_one_drift_across(width: int, at: Floats, shrink: float, agent: int, ow
         if HAS_TRACE:
             direction = multiply_add(load(own.trace, mine + entry), spread(1.0), direction)
             store(own.trace, mine + entry, multiply_add(direction, load(terms, 2 * width), zero))
-        store(own.drift, entry, multiply_add(direction, error, zero))
+        store(out, entry, multiply_add(direction, error, zero))
 
 
-def _drift(work: Work, width: int, own: Replica, at: Floats, round: int, agent: int) -> None:
-    shrink, samples = 1 / own.weight[np.uintp(agent)], work.block.samples
+def _drift(
+    work: Work, width: int, own: Replica, at: Floats, shrink: float, agent: int, x: int, out: Floats
+) -> None:
     if IS_ACROSS:
         if IS_DENSE:
-            _dense_drift_across(width, at, shrink, agent, own)
+            _dense_drift_across(width, at, shrink, agent, own.terms, out)
         else:
-            _rank_one_drift_across(width, at, shrink, agent, own)
+            _rank_one_drift_across(width, at, shrink, agent, own, out)
+    elif IS_DENSE:
+        _dense_drift(work.tables, width, at, shrink, agent, x, out)
     else:
-        path = np.uintp(agent * (samples.shape[2] > 1))
-        x = int(samples[np.uintp(round), np.uintp(own.number), path])
-        if IS_DENSE:
-            _dense_drift(work.tables, width, at, shrink, agent, x, own.drift)
-        else:
-            _rank_one_drift(work.tables, width, at, shrink, agent, x, own)
+        _rank_one_drift(work.tables, width, at, shrink, agent, x, own.trace, out)
 
 
 def take_step(work: Work, width: int, own: Replica, round: int, first: int, end: int) -> None:
@@ -192,13 +199,15 @@ def take_step(work: Work, width: int, own: Replica, round: int, first: int, end:
     base, out = (own.state, own.spare) if pushes else (own.spare, own.state)
     if IS_ACROSS:
         _lay_out(work.tables.rows, work.block.samples[round], own.number * LANES, own.terms)
+    samples = work.block.samples[round, own.number]
+    shared, drifts = samples[0], on_stack(own.drift, WIDTH)
     for agent in range(first, end):
-        _drift(work, width, own, at, round, agent)
         own.spare_weight[np.uintp(agent)] = weight = own.weight[np.uintp(agent)]
-        shrink = 1 / weight
+        shrink, x = 1 / weight, samples[np.uintp(agent)] if OWN_SAMPLES else shared
+        _drift(work, width, own, at, shrink, agent, int(x), drifts)
         step = spread(size * work.scales[np.uintp(agent)])
         for lane in range(0, width, LANES):
-            place, drift = agent * width + lane, load(own.drift, lane)
+            place, drift = agent * width + lane, load(drifts, lane)
             if work.summing >= CORRECTED_SUM:
                 term = multiply_add(load(at, place), spread(shrink), drift)
                 store(own.total, place, multiply_add(term, spread(1.0), load(own.total, place)))
@@ -220,23 +229,25 @@ def _mix(work: Work, width: int, own: Replica, round: int, first: int, end: int)
     block, pushes, graph = work.block, work.rule == PUSH_SA, work.block.of_round[round]
     given, mixed = (own.spare, own.state) if pushes else (own.state, own.spare)
     arc, last = np.uintp(block.bounds[graph]), np.uintp(block.bounds[graph + 1])
+    sums = on_stack(own.drift, AT_ONCE)
     if SHARES_ROUNDS:
         arc = np.uintp(_first_arc(block, block.bounds[graph], block.bounds[graph + 1], first))
     for agent in range(first, end):
-        start, weight, sum = arc, 0.0, spread(0.0)
-        while arc < last and block.target[arc] == agent:
-            sender, share = block.source[arc], block.weight[arc]
-            weight += share * own.spare_weight[np.uint32(sender)]
-            sum = multiply_add(load(given, sender * width), spread(share), sum)
-            arc += np.uintp(1)
+        start = arc
+        for part in range(0, width, AT_ONCE):
+            arc, weight, place = start, 0.0, min(part, width - AT_ONCE)
+            for lane in range(0, AT_ONCE, LANES):
+                store(sums, lane, spread(0.0))
+            while arc < last and block.target[arc] == agent:
+                sender, share = np.uint32(block.source[arc]), block.weight[arc]
+                weight += share * own.spare_weight[sender]
+                for lane in range(0, AT_ONCE, LANES):
+                    row = load(given, np.intp(sender) * width + place + lane)
+                    store(sums, lane, multiply_add(row, spread(share), load(sums, lane)))
+                arc += np.uintp(1)
+            for lane in range(0, AT_ONCE, LANES):
+                store(mixed, agent * width + place + lane, load(sums, lane))
         own.weight[np.uintp(agent)] = weight if pushes else 1.0
-        store(mixed, agent * width, sum)
-        for lane in range(LANES, width, LANES):
-            sum = spread(0.0)
-            for each in range(start, arc):
-                row = load(given, block.source[each] * width + lane)
-                sum = multiply_add(row, spread(block.weight[each]), sum)
-            store(mixed, agent * width + lane, sum)
 
 
 def add_theta(work: Work, width: int, own: Replica, first: int, end: int) -> None:
@@ -256,7 +267,11 @@ def _run_rounds(work: Work, own: Replica, barrier: Barrier, start: int, stop: in
     for half in range(2 * start, 2 * stop):
         for turn in range(parts):
             part = (me + turn) % parts
-            if SHARES_ROUNDS and not bump(barrier.begun, part * CACHE_LINE, half):
+            counter = part * CACHE_LINE
+            if SHARES_ROUNDS and not (
+                peek(barrier.counters, counter) == 2 * half
+                and bump(barrier.counters, counter, 2 * half)
+            ):
                 continue
             first, end, is_second = barrier.cuts[part], barrier.cuts[part + 1], half & 1 == 1
             if is_second == (work.rule == PUSH_SA):
@@ -266,10 +281,10 @@ def _run_rounds(work: Work, own: Replica, barrier: Barrier, start: int, stop: in
             if is_second:
                 add_theta(work, width, own, first, end)
             if SHARES_ROUNDS:
-                bump(barrier.done, part * CACHE_LINE, half)
+                bump(barrier.counters, counter, 2 * half + 1)
         if SHARES_ROUNDS:
             for part in range(parts):
-                while peek(barrier.done, part * CACHE_LINE) <= half:
+                while peek(barrier.counters, part * CACHE_LINE) <= 2 * half + 1:
                     pass
 
 

@@ -72,6 +72,20 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     return types.void(array, types.intp, value), emit
 
 
+@intrinsic(prefer_literal=True)
+def on_stack(_: Any, array: Any, length: Any) -> Any:
+    """Room for a constant number of doubles, which LLVM may keep in registers. For 0, `array`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        room = context.make_array(array)(context, builder, values[0])
+        if length.literal_value:
+            kind = ir.ArrayType(ir.DoubleType(), length.literal_value)
+            room.data = builder.bitcast(cgutils.alloca_once(builder, kind), room.data.type)
+        return room._getvalue()
+
+    return array(array, length), emit
+
+
 @intrinsic
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a b + c, fused where the CPU can."""
@@ -103,16 +117,16 @@ def total(_: Any, value: Any) -> Any:
 
 
 @intrinsic
-def transpose(_: Any, out: Any, at: Any, stride: Any, table: Any, rows: Any) -> Any:
-    """out[at + i stride + j] = table[rows[j] + i], for i and j below four."""
+def transpose(_: Any, out: Any, at: Any, table: Any, rows: Any) -> Any:
+    """out[at + 4 i + j] = table[rows[j] + i], for i and j below four."""
     four = ir.VectorType(ir.DoubleType(), 4)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         def pick(one: Any, other: Any, *lanes: int) -> Any:
             return builder.shuffle_vector(one, other, ir.Constant(ir.VectorType(_INDEX, 4), lanes))
 
-        starts = cgutils.unpack_tuple(builder, values[4])
-        places = (_address(context, builder, four, table, (values[3], each)) for each in starts)
+        starts = cgutils.unpack_tuple(builder, values[3])
+        places = (_address(context, builder, four, table, (values[2], each)) for each in starts)
         a, b, c, d = (builder.load(place, align=8, typ=four) for place in places)
         pairs = [(pick(a, b, *lanes), pick(c, d, *lanes)) for lanes in ((0, 4, 2, 6), (1, 5, 3, 7))]
         place = values[1]
@@ -120,6 +134,6 @@ def transpose(_: Any, out: Any, at: Any, stride: Any, table: Any, rows: Any) -> 
             for pair in pairs:
                 address = _address(context, builder, four, out, (values[0], place))
                 builder.store(pick(*pair, *lanes), address, align=8)
-                place = builder.add(place, values[2])
+                place = builder.add(place, place.type(4))
 
-    return types.void(out, types.intp, types.intp, table, types.UniTuple(types.intp, 4)), emit
+    return types.void(out, types.intp, table, types.UniTuple(types.intp, 4)), emit

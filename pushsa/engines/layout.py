@@ -11,7 +11,8 @@ from pushsa_agent.arrays import Floats
 from pushsa_agent.learning.tables import DenseTerms, Tables
 
 _WIDEST = 16  # lanes
-_MANY_REPLICAS = 2 * LANES
+_IN_REGISTERS = 48  # numbers; a multiple of every count of lanes
+_MANY_REPLICAS = 16
 _MAX_ROWS_VALUES = 2**22
 
 
@@ -37,8 +38,9 @@ class Layout(NamedTuple):
 
     @property
     def lanes(self) -> int:
-        is_one_vector = self.size <= _WIDEST and not self.is_across
-        return self.size + -self.size % 4 if is_one_vector else LANES
+        if self.is_across:
+            return 4
+        return self.size + -self.size % 4 if self.size <= _WIDEST else LANES
 
     @property
     def width(self) -> int:
@@ -71,6 +73,7 @@ class Layout(NamedTuple):
             "LANES": self.lanes,
             "IS_ACROSS": self.is_across,
             "WIDTH": self.width * (self.size <= _WIDEST),
+            "AT_ONCE": min(self.width, _IN_REGISTERS),
             "IS_DENSE": isinstance(terms, DenseTerms),
             "HAS_TRACE": not isinstance(terms, DenseTerms) and bool(terms.carry.any()),
         }

@@ -77,7 +77,7 @@ def test_threads_that_share_a_round_change_no_bit(algorithm, monkeypatch):
     )
     found = []
     for cores in (1, 3):
-        monkeypatch.setattr("pushsa.engines.compiled.cores", lambda count=cores: count)
+        monkeypatch.setattr("pushsa.engines.threads.cores", lambda count=cores: count)
         found.append(simulated(experiment | {"rounds": 3000}).readings[3000])
     for one, other in zip(*found, strict=True):
         np.testing.assert_array_equal(one, other)
