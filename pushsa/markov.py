@@ -4,16 +4,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import csgraph
-from scipy.sparse.linalg import splu
+import scipy
 
 from pushsa_agent.arrays import Floats, Integers
 
 
 def reachable(matrix: Any, starts: Integers) -> Any:
     """A mask of the nodes that some start leads to."""
-    steps = csgraph.dijkstra(matrix, indices=starts, unweighted=True, min_only=True)
+    steps = scipy.sparse.csgraph.dijkstra(matrix, indices=starts, unweighted=True, min_only=True)
     return np.isfinite(steps)
 
 
@@ -21,8 +19,8 @@ class LongRun:
     """Pinning one node of each closed class makes I − P invertible; one LU then serves twice."""
 
     def __init__(self, matrix: Any) -> None:
-        self.matrix = matrix = sparse.csr_array(matrix)
-        count, self.labels = csgraph.connected_components(matrix, connection="strong")
+        self.matrix = matrix = scipy.sparse.csr_array(matrix)
+        count, self.labels = scipy.sparse.csgraph.connected_components(matrix, connection="strong")
         source, target = (self.labels[ends] for ends in matrix.nonzero())
         closed = np.setdiff1d(np.arange(count), source[source != target])
         # The heaviest node is returned to soonest, which keeps the system well conditioned.
@@ -37,8 +35,10 @@ class LongRun:
 
     @cached_property
     def _factors(self) -> Any:
-        stopped = self.matrix @ sparse.diags_array(self._free)
-        return splu(sparse.csc_array(sparse.eye_array(len(self._free)) - stopped))
+        stopped = self.matrix @ scipy.sparse.diags_array(self._free)
+        return scipy.sparse.linalg.splu(
+            scipy.sparse.csc_array(scipy.sparse.eye_array(len(self._free)) - stopped)
+        )
 
     def law(self, pins: Integers) -> Floats:
         """The stationary laws of the pins' classes, side by side: each sums to 1."""
@@ -56,7 +56,7 @@ class LongRun:
         return solution
 
     def period(self, pin: int) -> int:
-        depth = csgraph.dijkstra(self.matrix, indices=pin, unweighted=True)
+        depth = scipy.sparse.csgraph.dijkstra(self.matrix, indices=pin, unweighted=True)
         source, target = self.matrix.nonzero()
         inside = np.isfinite(depth[source])
         return int(np.gcd.reduce((depth[source[inside]] + 1 - depth[target[inside]]).astype(int)))

@@ -1,5 +1,6 @@
 """`pushsa-agent`, and what it shares with `pushsa`: options, exit codes and the log."""
 
+import atexit
 import functools
 import gc
 import logging
@@ -141,6 +142,7 @@ def keygen_main() -> None:
 def prepare_interpreter() -> None:
     limit_threads()
     gc.set_threshold(50_000)  # at Python's own 700, collections take a tenth of a command's imports
+    atexit.register(gc.freeze)  # and the last ones up to 0.2 s, to free what the system will
 
 
 def main() -> None:

@@ -1,5 +1,7 @@
 """Finding the user's own code from "module:name", and reporting its faults."""
 
+import atexit
+import gc
 import importlib
 import re
 import sys
@@ -47,6 +49,7 @@ def resolve(reference: str, folder: Path, key: str) -> Callable[..., Any]:
             "by name. To resume, call pushsa.resume(folder, experiment=…). For a new run, call "
             f"pushsa.run there, or move it to a module and set `{key}` to module:name."
         )
+    atexit.unregister(gc.freeze)  # only the last collection closes the files that it leaves open
     file = source_file(reference, folder)
     if str(folder) not in sys.path:
         sys.path.append(str(folder))  # for the module's own imports

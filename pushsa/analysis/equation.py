@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg
+import scipy
 
 from pushsa.problems.models import Model
 from pushsa.problems.problem import FiniteProblem, Problem
@@ -89,7 +89,10 @@ class Equation:
     def is_hurwitz(self, gain: Floats | None = None) -> bool:
         if self.white_gain is None:
             return False
-        if gain is None and linalg.lapack.dpotrf(-self.white_matrix - self.white_matrix.T)[1] == 0:
+        if (
+            gain is None
+            and scipy.linalg.lapack.dpotrf(-self.white_matrix - self.white_matrix.T)[1] == 0
+        ):
             return True
         size = abs(self.matrix if gain is None else gain @ self.matrix).max()
         return bool(self.margin(gain) > _SINGULAR * size)

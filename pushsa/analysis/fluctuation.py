@@ -4,7 +4,7 @@ import math
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, eigsh
+import scipy
 
 from pushsa.problems.models import Model
 from pushsa_agent.arrays import Floats
@@ -32,10 +32,14 @@ class Fluctuation:
         if size <= _EXPLICIT_DIMENSION:
             kappa = np.linalg.eigvalsh([lagged(axis) for axis in np.eye(size)])[-1]
         else:
-            operator = LinearOperator((size, size), lagged, dtype=float)
+            operator = scipy.sparse.linalg.LinearOperator((size, size), lagged, dtype=float)
             start = np.cos(np.arange(size))
             is_steady = abs(lagged(start)).max() < 1e-9  # Lanczos fails on zero
-            kappa = 0 if is_steady else eigsh(operator, 1, which="LA", tol=1e-3, v0=start)[0][0]
+            kappa = (
+                0
+                if is_steady
+                else scipy.sparse.linalg.eigsh(operator, 1, which="LA", tol=1e-3, v0=start)[0][0]
+            )
         if chain.period > 1:
             swings = (chain.future(self._times(axis)) ** 2 for axis in np.eye(size))
             swing = math.sqrt(

@@ -1,6 +1,5 @@
 """The command line. Each command imports what it needs when it runs, so --help is quick."""
 
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
@@ -28,6 +27,8 @@ app = typer.Typer(
 
 def _print_version(wanted: bool) -> None:
     if wanted:
+        from importlib.metadata import version
+
         print(f"pushsa {version('pushsa')}")
         raise typer.Exit
 

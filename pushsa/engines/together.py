@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from pushsa.engines.engine import Rounds
 from pushsa.networks.schedules import Mixing, mixings
@@ -64,7 +64,7 @@ class Senders:
         agents = int(target[-1]) + 1
         if agents**2 > _DENSE_ENTRIES + 8 * len(weight):
             firsts = np.searchsorted(target, np.arange(agents + 1, dtype=target.dtype))
-            return sparse.csr_array((weight, source, firsts), shape=(agents, agents))
+            return scipy.sparse.csr_array((weight, source, firsts), shape=(agents, agents))
         matrix = np.zeros((agents, agents))
         matrix[target, source] = weight
         return matrix

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 import numpy as np
-from scipy.sparse import coo_array
+import scipy
 
 from pushsa.inputs import schema
 from pushsa.networks.links import Links, natural
@@ -64,7 +64,7 @@ def from_table(spec: schema.NetworkKeys) -> Links | None:
 
 
 def _links(matrix: Any, names: list[str], spec: schema.NetworkKeys) -> Links:
-    entries = coo_array(matrix)
+    entries = scipy.sparse.coo_array(matrix)
     entries.eliminate_zeros()
     ends, weights = (entries.row.astype(int), entries.col.astype(int)), entries.data.real
     return Links(names, *ends, spec.directed is not False, {"weight": weights.astype(float)})

@@ -8,7 +8,7 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from pushsa.markov import LongRun
 from pushsa.networks.network import Network
@@ -112,12 +112,12 @@ def period_chain(cycle: list[Mixing], agents: int) -> Any:
     """The transpose of these matrices' product, when they are applied in turn."""
     if len(cycle) <= _FEW_ROUNDS or agents > _MAX_DENSE_AGENTS:
         # A network that mixes slowly has bottlenecks, and those keep a short product sparse.
-        matrices = (sparse.csr_array((m.weight, (m.source, m.target))) for m in cycle)
+        matrices = (scipy.sparse.csr_array((m.weight, (m.source, m.target))) for m in cycle)
         return reduce(lambda product, matrix: product @ matrix, matrices)
     product = np.eye(agents)
     for source, target, weight in cycle:  # in a trace, a round changes few rows
         rows = np.unique(target[(source != target) | (weight != 1)])
-        matrix = sparse.csr_array((weight, (target, source)), shape=(agents, agents))
+        matrix = scipy.sparse.csr_array((weight, (target, source)), shape=(agents, agents))
         product[rows] = matrix[rows] @ product
     return product.T
 

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from pushsa.inputs import schema
 from pushsa.networks.arcs import Arcs
@@ -87,8 +86,8 @@ class Links:
         if spec.component:
             count = len(self.names)
             ends = self.source, self.target
-            graph = sparse.csr_array((np.ones(len(self.source)), ends), shape=(count, count))
-            labels = connected_components(graph, self.directed, "strong")[1]
+            graph = scipy.sparse.csr_array((np.ones(len(self.source)), ends), shape=(count, count))
+            labels = scipy.sparse.csgraph.connected_components(graph, self.directed, "strong")[1]
             kept = np.flatnonzero(labels == np.bincount(labels).argmax())
             self.notes.append(f"Kept the largest component: {len(kept):,} of {count:,} nodes.")
             self.keep_nodes([self.names[node] for node in kept])

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from pushsa.markov import reachable
 from pushsa.networks.arcs import Arcs
@@ -26,7 +26,7 @@ def among(network: Network, present: tuple[int, ...]) -> Network:
     number[list(present)] = range(len(present))
     relayed = number[union.source] < 0
     ends = union.source[relayed], union.target[relayed]
-    onward = sparse.csr_array((np.ones(relayed.sum()), ends), shape=(union.agents,) * 2)
+    onward = scipy.sparse.csr_array((np.ones(relayed.sum()), ends), shape=(union.agents,) * 2)
 
     def rewire(source: Integers, target: Integers) -> tuple[Integers, Integers, Integers]:
         is_sent = number[source] >= 0

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
+import scipy
 
 from pushsa.inputs.schema import NetworkKeys
 from pushsa.networks import weights
@@ -26,8 +25,10 @@ class WeightsError(InputError):
 
 def components(nodes: int, source: Integers, target: Integers) -> Integers:
     """A label for each node, shared within a strongly connected part."""
-    graph = sparse.csr_array((np.ones(len(source), bool), (source, target)), shape=(nodes, nodes))
-    labels: Integers = connected_components(graph, connection="strong")[1]
+    graph = scipy.sparse.csr_array(
+        (np.ones(len(source), bool), (source, target)), shape=(nodes, nodes)
+    )
+    labels: Integers = scipy.sparse.csgraph.connected_components(graph, connection="strong")[1]
     return labels
 
 

@@ -4,8 +4,7 @@ from bisect import bisect_left
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components, shortest_path
+import scipy
 
 from pushsa.networks.topology import Cycle
 from pushsa_agent.arrays import Integers, ranges
@@ -36,12 +35,14 @@ class Reach:
         arcs = ranges(self._bounds[graphs], self._bounds[graphs + 1])
         shift = (np.arange(len(firsts)) * self._agents).repeat(ends - starts).repeat(sizes)
         nodes = self._source[arcs] + shift, self._target[arcs] + shift
-        return sparse.csr_array(
+        return scipy.sparse.csr_array(
             (np.ones(len(arcs)), nodes), shape=(len(firsts) * self._agents,) * 2
         )
 
     def _connect(self, firsts: Integers | list[int], length: int) -> bool:
-        parts = connected_components(self._unions(firsts, length), connection="strong")[0]
+        parts = scipy.sparse.csgraph.connected_components(
+            self._unions(firsts, length), connection="strong"
+        )[0]
         return bool(parts == len(firsts))
 
     def _shortest(self, firsts: Integers | list[int], at_least: int) -> int:
@@ -79,8 +80,13 @@ class Reach:
         for first in range(windows):
             graph = self._unions([first], window)
             if is_exact:
-                longest = max(longest, shortest_path(graph, unweighted=True).max())
+                longest = max(
+                    longest, scipy.sparse.csgraph.shortest_path(graph, unweighted=True).max()
+                )
             else:  # any path can go by way of agent 0
-                ways = (shortest_path(g, unweighted=True, indices=0) for g in (graph, graph.T))
+                ways = (
+                    scipy.sparse.csgraph.shortest_path(g, unweighted=True, indices=0)
+                    for g in (graph, graph.T)
+                )
                 longest = max(longest, sum(way.max() for way in ways))
         return min(int(longest), agents - 1), is_exact

@@ -3,7 +3,7 @@
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg
+import scipy
 
 from pushsa.analysis.setup import Setup
 from pushsa.networks import flow
@@ -80,7 +80,9 @@ class Premises:
             return None
         if not equation.is_hurwitz(self.given_gain):
             return None
-        solution = linalg.solve_continuous_lyapunov((self.gain @ equation.matrix).T, -np.eye(size))
+        solution = scipy.linalg.solve_continuous_lyapunov(
+            (self.gain @ equation.matrix).T, -np.eye(size)
+        )
         values = np.linalg.eigvalsh(solution + solution.T) / 2
         return (float(values[0]), float(values[-1])) if values[0] > 0 else None
 

@@ -10,8 +10,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import splu
+import scipy
 
 from pushsa.markov import LongRun, reachable
 from pushsa_agent.arrays import Floats, Integers
@@ -32,7 +31,7 @@ class Chain:
         """Sparse (samples, nodes): `factor` where a sample leads to a node."""
         samples = len(self.successor)
         entries = np.broadcast_to(factor, samples), self.successor, np.arange(samples + 1)
-        return sparse.csr_array(entries, shape=self.emission.shape[::-1])
+        return scipy.sparse.csr_array(entries, shape=self.emission.shape[::-1])
 
     @cached_property
     def _long_run(self) -> LongRun:
@@ -90,7 +89,7 @@ class Chain:
     def _averaging(self) -> Any:
         """Sparse (chains, samples)."""
         owner = np.zeros(len(self.law), int) if self.owner is None else self.owner
-        return sparse.csr_array((self.law, (owner, np.arange(len(owner)))))
+        return scipy.sparse.csr_array((self.law, (owner, np.arange(len(owner)))))
 
     def centred(self, values: Floats) -> Floats:
         """Values by sample, shaped (samples, K), less their long-run mean."""
@@ -118,12 +117,14 @@ class Chain:
     @cached_property
     def origins(self) -> Any:
         """Sparse (samples, nodes): the chance that a sample came from each node."""
-        shares = sparse.diags_array(1 / np.where(self.law > 0, self.law, np.inf))
-        return sparse.csr_array(shares @ self.emission.T @ sparse.diags_array(self.node_law))
+        shares = scipy.sparse.diags_array(1 / np.where(self.law > 0, self.law, np.inf))
+        return scipy.sparse.csr_array(
+            shares @ self.emission.T @ scipy.sparse.diags_array(self.node_law)
+        )
 
     def _centred_by_node(self, values: Floats) -> Floats:
         chain = self._chain_of_node
-        averaging = sparse.csr_array((self.node_law, (chain, np.arange(len(chain)))))
+        averaging = scipy.sparse.csr_array((self.node_law, (chain, np.arange(len(chain)))))
         centred: Floats = values - (averaging @ values)[chain]
         return centred
 
@@ -157,8 +158,8 @@ class Chain:
         return self._given_sample(joint)
 
     def _resolvent(self, onward: Any) -> Any:
-        identity = sparse.eye_array(self.emission.shape[0])
-        return splu(sparse.csc_array(identity - self.emission @ onward))
+        identity = scipy.sparse.eye_array(self.emission.shape[0])
+        return scipy.sparse.linalg.splu(scipy.sparse.csc_array(identity - self.emission @ onward))
 
     def walk(self, seed: int, replicas: int, agents: int | None) -> Walk:
         return Walk(self._moves(), self.starts, seed, replicas, agents)

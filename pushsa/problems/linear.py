@@ -3,8 +3,8 @@
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
+import scipy
 from pydantic import model_validator
-from scipy import sparse
 
 from pushsa.inputs.code import load_code
 from pushsa.inputs.schema import CodeName, Experiment, File, ProblemKeys
@@ -68,7 +68,7 @@ def _linear_problem(data: Any, agents: int | None, own_samples: bool) -> FiniteP
         replay = _replay(arrays["replay"], states, own_samples) if "replay" in arrays else None
 
     # One more node, before the first round, draws X_0.
-    emission = sparse.csr_array(np.vstack([transitions, start]))
+    emission = scipy.sparse.csr_array(np.vstack([transitions, start]))
     chain = Chain(emission, np.arange(states), np.array([states]))
     terms = DenseTerms(
         matrices.reshape(-1, states, size, size),

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg, sparse
+import scipy
 
 from pushsa.problems.chain import Chain
 from pushsa_agent.arrays import Floats, Integers
@@ -30,7 +30,9 @@ def _norms(vectors: Floats) -> Floats:
 
 
 def _one_a_row(values: Floats, columns: Integers, width: int) -> Any:
-    return sparse.csr_array((values, columns, np.arange(len(values) + 1)), (len(values), width))
+    return scipy.sparse.csr_array(
+        (values, columns, np.arange(len(values) + 1)), (len(values), width)
+    )
 
 
 def _dots(one: Floats, rows: Integers, other: Floats, other_rows: Integers) -> Floats:
@@ -177,7 +179,7 @@ class DenseModel(Model):
         """Entries of θ in different units would make that norm as large as their ratio."""
         scaled = np.linalg.inv(self.mean(influence)[0]) @ self.terms.matrices
         sizes = abs(scaled).max(axis=(0, 1))
-        units = linalg.matrix_balance(sizes, permute=False, separate=True)[1][0]
+        units = scipy.linalg.matrix_balance(sizes, permute=False, separate=True)[1][0]
         terms = self.terms._replace(matrices=scaled * units / units[:, None])
         return replace(self, terms=terms)
 
@@ -310,7 +312,7 @@ class RankOneModel(Model):
         if not self.terms.discount.any():
             return self  # the slopes are the features, which are white already
         root, features = np.sqrt(self.chain.mass(influence)), self.terms.features
-        differences = sparse.diags_array(root) @ self._differences
+        differences = scipy.sparse.diags_array(root) @ self._differences
         if len(features) ** 3 < self.terms.length * self.dimension**2 > _MUCH_WORK:
             variances, axes = np.linalg.eigh((differences.T @ differences).toarray())
             differences = np.sqrt(abs(variances))[:, None] * axes.T  # as good, in fewer rows

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from pushsa.problems.chain import Chain
 from pushsa.problems.models import RankOneModel
@@ -153,7 +153,7 @@ def row_chain(counts: list[int], is_random: bool) -> Chain:
     owner = site if len(counts) > 1 else None
     if is_random:
         return Chain(
-            sparse.csr_array((1 / lengths, (site, rows))), site, np.arange(len(counts)), owner
+            scipy.sparse.csr_array((1 / lengths, (site, rows))), site, np.arange(len(counts)), owner
         )
     following = firsts[site] + (rows - firsts[site] + 1) % lengths
-    return Chain(sparse.eye_array(len(rows), format="csr"), following, firsts, owner)
+    return Chain(scipy.sparse.eye_array(len(rows), format="csr"), following, firsts, owner)

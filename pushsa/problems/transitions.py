@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import linalg, sparse
 
 from pushsa.markov import reachable
 from pushsa.problems.chain import Chain
@@ -35,7 +35,9 @@ class Transitions(NamedTuple):
         """Which transitions can ever happen."""
         onward = ~self.ends_episode
         arcs = self.probability[onward], (self.here[onward], self.there[onward])
-        states = reachable(sparse.csr_array(arcs, shape=(len(start),) * 2), np.flatnonzero(start))
+        states = reachable(
+            scipy.sparse.csr_array(arcs, shape=(len(start),) * 2), np.flatnonzero(start)
+        )
         return np.asarray(states[self.here])
 
     def only(self, kept: NDArray[np.bool_]) -> "Transitions":
@@ -99,7 +101,7 @@ def td_problem(
             raise InputError('method = "tdc" needs one `P` for all agents.')
         dense, per_reward = _with_correction(plain, moves.ratio, spec.step_ratio or _STEP_RATIO)
         model, names = DenseModel(chain, dense, spec.own_samples), names + [f"w{n}" for n in names]
-        redundant = None if redundant is None else linalg.block_diag(redundant, redundant)
+        redundant = None if redundant is None else scipy.linalg.block_diag(redundant, redundant)
     values = Values(td_model, plain, moves.ratio, nodes)
     agents = len(rewards) if bounds is None else len(chains)
     return FiniteProblem.of(
@@ -113,16 +115,16 @@ def _chain(chains: list[tuple[Transitions, Floats]]) -> tuple[Chain, Integers]:
     for moves, start in chains:
         states, here = np.unique(moves.here, return_inverse=True)
         # One more node stands between episodes, and draws the first move of the next.
-        from_states = sparse.csr_array((moves.probability, (here, np.arange(len(here)))))
-        restart = sparse.csr_array((start[moves.here] * moves.probability)[None])
-        emissions.append(sparse.vstack([from_states, restart], format="csr"))
+        from_states = scipy.sparse.csr_array((moves.probability, (here, np.arange(len(here)))))
+        restart = scipy.sparse.csr_array((start[moves.here] * moves.probability)[None])
+        emissions.append(scipy.sparse.vstack([from_states, restart], format="csr"))
         onward = np.where(moves.ends_episode, len(states), np.searchsorted(states, moves.there))
         successors.append(first + onward)
         nodes.append(first + here)
         starts.append(first + len(states))
         first += len(states) + 1
     owner = np.repeat(np.arange(len(chains)), list(map(len, nodes))) if len(chains) > 1 else None
-    emission = sparse.block_diag(emissions, "csr") if len(chains) > 1 else emissions[0]
+    emission = scipy.sparse.block_diag(emissions, "csr") if len(chains) > 1 else emissions[0]
     return Chain(emission, np.concatenate(successors), np.array(starts), owner), np.concatenate(
         nodes
     )
@@ -161,5 +163,5 @@ def _redundant(features: Floats) -> Floats | None:
     """Orthonormal columns that span the directions of θ which change no value, if there are any."""
     sizes = np.linalg.norm(features, axis=0)
     sizes[sizes == 0] = 1
-    null = linalg.null_space(np.linalg.qr(features / sizes, mode="r"), _DEPENDENT)
+    null = scipy.linalg.null_space(np.linalg.qr(features / sizes, mode="r"), _DEPENDENT)
     return np.linalg.qr(null / sizes[:, None])[0] if null.size else None

@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import splu
+import scipy
 
 from pushsa.measure import Measure
 from pushsa.problems.models import RankOneModel, blend
@@ -47,7 +46,9 @@ class Values(NamedTuple):
         chain, terms = self.model.chain, self.terms
         onward = chain.emission @ chain.arrival(self.ratio * terms.discount)
         try:
-            solver = splu(sparse.csc_array(sparse.eye_array(onward.shape[0]) - onward))
+            solver = scipy.sparse.linalg.splu(
+                scipy.sparse.csc_array(scipy.sparse.eye_array(onward.shape[0]) - onward)
+            )
         except RuntimeError:
             return None
         values: Floats = solver.solve(

@@ -1,8 +1,7 @@
 """Where to draw the nodes of a small network. NetworkX's layout takes far longer to load."""
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import shortest_path
+import scipy
 
 from pushsa.reporting.charts import DIAGRAM_WIDTH
 from pushsa_agent.arrays import Floats, Integers
@@ -14,8 +13,8 @@ def node_positions(nodes: int, source: Integers, target: Integers) -> Floats:
     """Around the origin, with distances near to the number of hops."""
     turn = 2 * np.pi * np.arange(nodes) / nodes
     positions = np.column_stack([np.sin(turn), np.cos(turn)])
-    graph = csr_array((np.ones(len(source)), (source, target)), shape=(nodes, nodes))
-    hops = shortest_path(graph, directed=False, unweighted=True)
+    graph = scipy.sparse.csr_array((np.ones(len(source)), (source, target)), shape=(nodes, nodes))
+    hops = scipy.sparse.csgraph.shortest_path(graph, directed=False, unweighted=True)
     # A dense network has no shape to show, and one in pieces has no distances.
     if np.isfinite(hops).all() and (hops == 1).sum() < 0.4 * nodes * (nodes - 1):
         positions = _minimise_stress(hops, _principal_axes(hops) + 0.1 * positions)

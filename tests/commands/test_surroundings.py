@@ -157,3 +157,10 @@ def test_another_kind_of_cpu_gives_the_same_numbers_to_1e_10():
     words = "run", "boyan", "stop.samples=20_000", "tuning=online", "--on", "simulator"
     there = command_json(*words, env=os.environ | older)
     assert there["estimate"] == pytest.approx(invoke_json(*words)["estimate"], abs=1e-10, rel=0)
+
+
+def test_a_file_that_the_users_code_leaves_open_is_written_out():
+    noting = "notes = open('notes.txt', 'w')\nnotes.write('kept')\n"
+    Path("mine.py").write_text(FAULTY.replace('Path("absent.txt").read_text()', "theta") + noting)
+    command_json("run", write(FAULTS["start"]), "--on", "simulator")
+    assert Path("notes.txt").read_text() == "kept"

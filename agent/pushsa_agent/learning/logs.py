@@ -81,7 +81,13 @@ class OwnLog(NamedTuple):
             given.get(name, np.full(len(values), default)) for name, default in OPTIONAL.items()
         )
         kept = np.flatnonzero(self.is_complete(values))
-        here, there = values[kept, :size], np.nan_to_num(values[kept, size : 2 * size], copy=False)
+        rows = values if len(kept) == len(values) else values[kept]
+        features, numbers = (
+            np.vstack([rows[:, :size], rows[:, size : 2 * size]]),
+            np.arange(len(kept)),
+        )
+        here, there = np.split(features, 2)
+        there[np.isnan(there)] = 0
         discount, ratio = self.discount * (terminated[kept] == 0), ratio[kept]
         is_joined = np.diff(kept) == 1
         if self.trace_decay:  # where the next row starts elsewhere, an episode ended unmarked
@@ -89,9 +95,8 @@ class OwnLog(NamedTuple):
                 there[:-1], here[1:], 1e-3, 1e-3 * abs(here).max(axis=0, initial=0)
             ).all(axis=1)
         onward = np.r_[is_joined * ratio[1:], 0][: len(kept)] * (truncated[kept] == 0)
-        features, numbers = np.vstack([here, there]), np.arange(len(kept))
         directions = ratio[:, None] * here if "ratio" in given else features
-        rewards = np.ascontiguousarray(values[kept, 2 * size : extra].T)
+        rewards = np.ascontiguousarray(rows[:, 2 * size : extra].T)
         carry = discount * self.trace_decay * onward
         return RankOneTerms(
             features, directions, numbers, numbers + len(kept), discount, carry, rewards

@@ -16,7 +16,7 @@ from pushsa_agent.learning.drift import TDDrift
 from pushsa_agent.learning.tables import RankOneTerms
 
 BLOCKS = 32  # consecutive parts of the rows, whose spread gives the interval
-_CHUNK_VALUES = 2**19
+_CHUNK_VALUES, _CHUNK_ROWS = 2**15, 2**10  # to stay in the cache, unless K is large
 _PINNED = 0.9  # the leverage at which the fit must pass through a row
 _MAX_NAMED = 5
 
@@ -90,14 +90,16 @@ def carry_out(order: State, rows: Rows, sums: State, least: int = 0) -> Iterator
     cuts = [terms.length // unit * block // BLOCKS * unit for block in range(BLOCKS)] + [
         terms.length
     ]
-    most = max(1, _CHUNK_VALUES // len(order["theta"]))
+    most = max(_CHUNK_ROWS, _CHUNK_VALUES // len(order["theta"]))
     for block, (first, end) in enumerate(pairwise(cuts)):
         for start in range(first, end, most):
             numbers = np.arange(start, min(end, start + most))
             drift.observe(next(iter(drift.prepare(numbers[None, :, None]))))
             part, is_dominant = _sums(order, drift)
             if "gram" in order:
-                part["gram"] = _gram(terms.features[terms.here[numbers]], drift.descents[:, 0])
+                part["gram"] = _gram(
+                    terms.features.take(terms.here[numbers], 0), drift.descents[:, 0]
+                )
             add_to(sums, part)
             blocks[block] += part["drift"]
             dominant += numbers[is_dominant][:_MAX_NAMED].tolist()
@@ -110,27 +112,30 @@ def carry_out(order: State, rows: Rows, sums: State, least: int = 0) -> Iterator
 def _sums(order: State, drift: TDDrift) -> tuple[State, NDArray[np.bool_]]:
     """Of the batch that the drift holds; and which of its rows dominate the fit."""
     family, targets = drift.family, drift.rewards[:, 0]
-    traces, descents = drift.traces[:, 0], drift.descents[:, 0]
-    scores = family.first_score(targets) if "start" in order else descents @ order["theta"]
+    # By column, as NumPy is slow along an axis that is short.
+    traces, descents = drift.traces[:, 0].T, drift.descents[:, 0].T
+    scores = family.first_score(targets) if "start" in order else order["theta"] @ descents
     errors, slopes = targets - family.mean(scores), family.slope(scores)
-    sums: State = {"moved": np.array(((descents @ order["step"]) ** 4).sum())}
+    moved = (order["step"] @ descents) ** 2
+    sums: State = {"moved": np.array(moved @ moved)}
     if "basis" in order:  # a regression, where the trace is the row itself
-        traces = descents = descents @ order["basis"]
-        weighted = traces * errors[:, None]
-        sums |= {"meat": weighted.T @ weighted, "loss": family.loss(scores, targets).sum()}
-    sums["jacobian"] = traces.T @ (descents * slopes[:, None])
-    sums["drift"] = (errors + slopes * scores if "start" in order else errors) @ traces
+        traces = descents = order["basis"].T @ descents
+        weighted = traces * errors
+        sums |= {"meat": weighted @ weighted.T, "loss": family.loss(scores, targets).sum()}
+    sums["jacobian"] = traces @ (descents * slopes).T
+    sums["drift"] = traces @ (errors + slopes * scores if "start" in order else errors)
     if "inverse" not in order:
         return sums, np.zeros(len(errors), bool)
 
     # How far the estimate would move if each row were left out.
-    moves = traces @ order["inverse"].T
-    leverage = slopes * np.einsum("bk,bk->b", moves, descents)
-    moves *= (errors / np.maximum(1 - leverage, 1 - _PINNED))[:, None]
-    sizes = abs(moves @ order["basis"].T if "basis" in order else moves)
-    sums |= {"sizes": sizes.sum(axis=0), "pinned": np.array((leverage > _PINNED).sum(), float)}
-    sums |= {"squares": (sizes**2).sum(axis=0), "fourths": ((sizes**2) ** 2).sum(axis=0)}
-    return sums, (leverage > _PINNED) | (sizes > order["dominant"]).any(axis=1)
+    moves = order["inverse"] @ traces
+    leverage = slopes * np.einsum("kb,kb->b", moves, descents)
+    moves *= errors / np.maximum(1 - leverage, 1 - _PINNED)
+    sizes = abs(order["basis"] @ moves if "basis" in order else moves)
+    squares = sizes**2
+    sums |= {"sizes": sizes.sum(axis=1), "pinned": np.array((leverage > _PINNED).sum(), float)}
+    sums |= {"squares": squares.sum(axis=1), "fourths": np.vecdot(squares, squares)}
+    return sums, (leverage > _PINNED) | (order["dominant"] < sizes.T).any(axis=1)
 
 
 def _gram(features: Floats, descents: Floats) -> Floats:

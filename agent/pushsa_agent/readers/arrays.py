@@ -36,7 +36,8 @@ def read_arrays(
         for name in required:
             if name not in arrays:
                 raise InputError(f"the array `{name}` is missing. Save it under that name.")
-        return {name: finite(array, name, gaps) for name, array in arrays.items()}
+        copy = arrays is source
+        return {name: finite(array, name, gaps, copy) for name, array in arrays.items()}
 
 
 def read_matrix(source: Any, key: str, shape: Shape = (None, None)) -> Floats:
@@ -76,9 +77,9 @@ def _load(path: Path) -> Any:
             raise InputError("it declares an array too large for memory. Is it damaged?") from None
 
 
-def finite(values: Any, name: str, gaps: bool = False) -> Floats:
+def finite(values: Any, name: str, gaps: bool = False, copy: bool = True) -> Floats:
     try:
-        array = np.asarray(values).astype(float, order="C", casting="same_kind")
+        array = np.asarray(values).astype(float, order="C", casting="same_kind", copy=copy)
     except (TypeError, ValueError):
         raise InputError(f"`{name}` must be a rectangular array of real numbers.") from None
     if not array.size:

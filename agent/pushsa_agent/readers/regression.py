@@ -83,8 +83,9 @@ def read_complete_rows(source: object, columns: Columns, *, may_be_empty: bool =
 def ends_in_totals(values: Floats) -> bool:
     """A spreadsheet's last row may be its sums, and would outweigh all the data."""
     sums = np.nansum(values[:-1], axis=0)
-    is_outlier = (abs(sums) > 2 * np.nan_to_num(abs(values[:-1])).max(axis=0, initial=0)).any()
-    return bool(is_outlier and np.allclose(values[-1], sums, rtol=1e-4, atol=1e-9))
+    return np.allclose(values[-1], sums, rtol=1e-4, atol=1e-9) and bool(
+        (abs(sums) > 2 * np.nan_to_num(abs(values[:-1])).max(axis=0, initial=0)).any()
+    )
 
 
 def read_targets(file: Path, columns: Columns, agent: str, used: NDArray[np.bool_]) -> Floats:

@@ -23,7 +23,7 @@ from pushsa_agent.transport.secure import reserve_descriptors
 from pushsa_agent.transport.sockets import ClusterConfig
 from pushsa_coordinator.launch.children import child_environment, python_module
 from pushsa_coordinator.launch.jobs import Jobs
-from pushsa_coordinator.launch.pickling import pickled
+from pushsa_coordinator.launch.pickling import pickled_in_pieces
 
 log = logging.getLogger("pushsa")
 
@@ -37,7 +37,7 @@ def reserve_for(cluster: ClusterConfig) -> None:
 
 def launch(jobs: Jobs, logs: Path, lock_fd: int, on_tick: Callable[[], None]) -> Outcome:
     """Run to the end, and leave no process behind. All of them hold `lock_fd` while they live."""
-    pickled_jobs = pickled(sys.path, (jobs, logs))
+    pickled_jobs = pickled_in_pieces(sys.path, (jobs, logs))
     with ExitStack() as stack:
         signals = stack.enter_context(signals_noted())
         try:
@@ -72,13 +72,13 @@ def _start_supervisor(errors: BinaryIO, lock_fd: int) -> subprocess.Popen[bytes]
 
 def _wait_for_outcome(
     supervisor: subprocess.Popen[bytes],
-    pickled_jobs: bytes,
+    pickled_jobs: list[bytes],
     signals: list[int],
     on_tick: Callable[[], None],
 ) -> Outcome | None:
     assert supervisor.stdin and supervisor.stdout
     with suppress(BrokenPipeError):
-        supervisor.stdin.write(pickled_jobs)
+        supervisor.stdin.writelines(pickled_jobs)
         supervisor.stdin.flush()
     unread = b""
     while True:

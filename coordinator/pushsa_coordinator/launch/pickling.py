@@ -1,8 +1,7 @@
 """Pickling jobs for child processes, including functions defined in a notebook."""
 
-import io
 import marshal
-from types import CodeType
+from types import CodeType, SimpleNamespace
 from typing import Any
 
 import cloudpickle
@@ -18,7 +17,12 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 def pickled(*values: Any) -> bytes:
     """One after another, so that reading the first can prepare for the next."""
-    file = io.BytesIO()
+    return b"".join(pickled_in_pieces(*values))
+
+
+def pickled_in_pieces(*values: Any) -> list[bytes]:
+    """These refer to large arrays, and do not copy them."""
+    pieces: list[bytes] = []
     for value in values:
-        _Pickler(file).dump(value)
-    return file.getvalue()
+        _Pickler(SimpleNamespace(write=pieces.append)).dump(value)
+    return pieces
