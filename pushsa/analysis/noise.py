@@ -30,8 +30,8 @@ class Noise:
     def __init__(self, chain: Chain, values: list[Floats], copies: float = 1.0) -> None:
         self._chain, self._copies = chain, copies
         self._paths = []
-        for each in map(chain.centred, values):
-            totals = chain.future(each)
+        for each in values:
+            totals = chain.future(chain.centred(each, out=each))  # in place, as they may be large
             totals += each
             self._paths.append(_Path(each, totals, chain.emission @ totals))
         self._tails: dict[int, Tail] = {}

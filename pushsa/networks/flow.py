@@ -117,8 +117,9 @@ def period_chain(cycle: list[Mixing], agents: int) -> Any:
     product = np.eye(agents)
     for source, target, weight in cycle:  # in a trace, a round changes few rows
         rows = np.unique(target[(source != target) | (weight != 1)])
-        matrix = scipy.sparse.csr_array((weight, (target, source)), shape=(agents, agents))
-        product[rows] = matrix[rows] @ product
+        arcs = np.isin(target, rows, kind="table")
+        entries = weight[arcs], (rows.searchsorted(target[arcs]), source[arcs])
+        product[rows] = scipy.sparse.csr_array(entries, shape=(len(rows), agents)) @ product
     return product.T
 
 

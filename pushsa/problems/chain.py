@@ -7,7 +7,7 @@ a single node. Sums over the future then need one unknown a node, not one a samp
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy
@@ -18,6 +18,23 @@ from pushsa_agent.errors import InputError
 from pushsa_agent.learning.sources import DRAW_BITS, Moves, Walk
 
 _WAITS = 32
+
+
+class _Averaging(NamedTuple):
+    weights: Any  # sparse, (chains, places)
+    owner: Integers | None  # of each place, if there are several chains
+
+    @classmethod
+    def of(cls, law: Floats, owner: Integers | None) -> Self:
+        chain = np.zeros(len(law), int) if owner is None else owner
+        return cls(scipy.sparse.csr_array((law, (chain, np.arange(len(law))))), owner)
+
+    def centred(self, values: Floats, out: Floats | None = None) -> Floats:
+        means = self.weights @ values
+        centred: Floats = np.subtract(
+            values, means if self.owner is None else means[self.owner], out
+        )
+        return centred
 
 
 @dataclass(frozen=True)
@@ -86,16 +103,20 @@ class Chain:
         return self.law if self.owner is None else self.law * influence[self.owner]
 
     @cached_property
-    def _averaging(self) -> Any:
-        """Sparse (chains, samples)."""
-        owner = np.zeros(len(self.law), int) if self.owner is None else self.owner
-        return scipy.sparse.csr_array((self.law, (owner, np.arange(len(owner)))))
+    def _by_sample(self) -> _Averaging:
+        return _Averaging.of(self.law, self.owner)
 
-    def centred(self, values: Floats) -> Floats:
+    @cached_property
+    def _by_node(self) -> _Averaging:
+        if self.owner is None:
+            return _Averaging.of(self.node_law, None)
+        moves, owner = self.emission.tocoo(), np.zeros(len(self.node_law), int)
+        owner[moves.row] = self.owner[moves.col]
+        return _Averaging.of(self.node_law, owner)
+
+    def centred(self, values: Floats, out: Floats | None = None) -> Floats:
         """Values by sample, shaped (samples, K), less their long-run mean."""
-        means = self._averaging @ values
-        centred: Floats = values - (means if self.owner is None else means[self.owner])
-        return centred
+        return self._by_sample.centred(values, out)
 
     def future(self, values: Floats) -> Floats:
         """For each sample, the expected sum of all later centred values (Poisson's equation)."""
@@ -103,16 +124,16 @@ class Chain:
 
     def ahead(self, values: Any, basis: Floats | None = None) -> Floats:
         """The same by node, from its own sample on. Values may be sparse, over a basis."""
-        return self._centred_by_node(
-            self._long_run.accumulate(self._centred_by_node(_over(self.emission @ values, basis)))
+        return self._by_node.centred(
+            self._long_run.accumulate(self._by_node.centred(_over(self.emission @ values, basis)))
         )
 
     def behind(self, values: Any, basis: Floats | None = None) -> Floats:
         """Given each node, the expected sum of all earlier centred values."""
         law = np.where(self.node_law > 0, self.node_law, np.inf)[:, None]
-        arriving = self._centred_by_node(_over(self.arrival(self.law).T @ values, basis) / law)
+        arriving = self._by_node.centred(_over(self.arrival(self.law).T @ values, basis) / law)
         joint = self._long_run.accumulate(self.node_law[:, None] * arriving, backwards=True)
-        return self._centred_by_node(joint / law)
+        return self._by_node.centred(joint / law)
 
     @cached_property
     def origins(self) -> Any:
@@ -121,20 +142,6 @@ class Chain:
         return scipy.sparse.csr_array(
             shares @ self.emission.T @ scipy.sparse.diags_array(self.node_law)
         )
-
-    def _centred_by_node(self, values: Floats) -> Floats:
-        chain = self._chain_of_node
-        averaging = scipy.sparse.csr_array((self.node_law, (chain, np.arange(len(chain)))))
-        centred: Floats = values - (averaging @ values)[chain]
-        return centred
-
-    @cached_property
-    def _chain_of_node(self) -> Integers:
-        chain = np.zeros(len(self.node_law), int)
-        if self.owner is not None:
-            moves = self.emission.tocoo()
-            chain[moves.row] = self.owner[moves.col]
-        return chain
 
     def _given_sample(self, joint: Floats) -> Floats:
         means: Floats = (joint.T / np.where(self.law > 0, self.law, np.inf)).T

@@ -16,6 +16,7 @@ from pushsa.problems.chain import Chain
 from pushsa_agent.arrays import Floats, Integers
 from pushsa_agent.learning.tables import DenseTerms, RankOneTerms, Tables
 
+_CHUNK_VALUES = 2**17
 _MUCH_WORK = 10**8
 
 
@@ -287,7 +288,9 @@ class RankOneModel(Model):
             phi = scaled[self.terms.here]
             squares += 2 * np.einsum("xk,xk->x", phi, self.traces @ gain.T - phi)
             squares += self.chain.discounted_past(squares, self.terms.carry**2)
-        norms: Floats = np.sqrt(abs(squares)) * _norms(self.slopes)
+        parts = range(0, len(squares), count := 1 + _CHUNK_VALUES // self.dimension)
+        slopes = (self._differences[first : first + count] @ self.terms.features for first in parts)
+        norms: Floats = np.sqrt(abs(squares)) * np.concatenate([*map(_norms, slopes)])
         return norms
 
     def max_offset_norm(self, gain: Floats) -> float:

@@ -49,7 +49,8 @@ def find_header(ways: list[Layout], required: Sequence[str], given: Sequence[str
         raise InputError("the file is empty.")
 
     def fit(line: Header) -> int:
-        return len(wanted & {*map(plain, line.names), plain(_uncommented(line.names[0]))})
+        names = plain("\0".join([*line.names, _uncommented(line.names[0])]))  # one call is quick
+        return len(wanted.intersection(map(str.strip, names.split("\0"))))
 
     most = max(fits := list(map(fit, lines)))
     if given and most < len(wanted):

@@ -31,10 +31,12 @@ def strided_errors(dynamics: Dynamics, rounds: Iterable[int], budget_s: float) -
     is_small = setup.agents <= _MAX_AGENTS and len(model.chain.visited) <= _MAX_NODES
     if not (is_shared and is_small and setup.communication.is_doubly_stochastic):
         raise CannotStrideError
-    _max_calls(dynamics, 1, budget_s)  # before any table is made
+    if not _max_calls(dynamics, 1, budget_s):  # before any table is made
+        raise CannotStrideError
     is_fixed = isinstance(topology, Cycle) and len(topology.order) == setup.network.every == 1
     rule = KERNELS[type(setup.algorithm)]
-    if is_fixed and (basis := eigenvectors(dense_mixings(dynamics, 0, 1)[0], rule)):
+    has_few_modes = is_fixed and _max_calls(dynamics, setup.agents // 2 + 1, budget_s)
+    if has_few_modes and (basis := eigenvectors(dense_mixings(dynamics, 0, 1)[0], rule)):
         rounds, again = tee(rounds)
         for round, (bias, mean, *rest) in zip(
             rounds, _follow(dynamics, basis, again, budget_s), strict=True
@@ -47,19 +49,19 @@ def strided_errors(dynamics: Dynamics, rounds: Iterable[int], budget_s: float) -
 def _follow(
     dynamics: Dynamics, basis: Basis, rounds: Iterable[int], budget_s: float
 ) -> Iterator[Floats]:
-    max_calls = _max_calls(dynamics, len(basis.counts), budget_s)
+    if not (max_calls := _max_calls(dynamics, len(basis.counts), budget_s)):
+        raise CannotStrideError
     return Strides(Modes(dynamics, basis), max_calls).errors(rounds)
 
 
 def _max_calls(dynamics: Dynamics, modes: int, budget_s: float) -> int:
+    """0 if too few."""
     model, size = dynamics.plan.setup.model, dynamics.dimension
     assert model
     nodes, pulses = len(model.chain.visited), model.chain.emission.nnz * model.rank
     values = modes * size * (nodes * size + pulses * (1 + size / 16))
     calls = budget_s / (_CALL_S + _VALUE_S * values + _PRODUCT_S * modes * (nodes * size) ** 2)
-    if calls < _FEWEST_CALLS:
-        raise CannotStrideError
-    return int(calls)
+    return int(calls) if calls >= _FEWEST_CALLS else 0
 
 
 def _with_recent_disagreement(
