@@ -112,7 +112,7 @@ class _Path:
         self._open, self._size = opener, size
         self._steps: Iterator[Transition] | None = None
         self._between_episodes = True
-        self._info_size: int | None = None
+        self._sizes: tuple[int, int, int] | None = None  # of φ, φ′ and the info, once checked
 
     def next(self) -> Floats:
         if self._steps is None:
@@ -127,8 +127,11 @@ class _Path:
         if isinstance(step.info, dict):  # as Gymnasium's is
             raise ValueError("a transition's `info` must be numbers, and is a dictionary")
         vectors = step.features, step.next_features, step.info
-        self._check(step.ratio, *map(np.size, vectors))
-        return np.concatenate((head, *vectors), axis=None, dtype=float)
+        arrays = [*map(np.asarray, vectors)]
+        sizes = arrays[0].size, arrays[1].size, arrays[2].size
+        if sizes != self._sizes or not step.ratio >= 0:
+            self._check(step.ratio, *sizes)
+        return np.concatenate((head, *arrays), axis=None, dtype=float)
 
     def _check(self, ratio: float, features: int, next_features: int, info: int) -> None:
         if {features, next_features} != {self._size}:
@@ -136,11 +139,11 @@ class _Path:
                 f"a transition has {features} and {next_features} features, and "
                 f"`problem.features` is {self._size}"
             )
-        if info > MAX_INFO_VALUES or self._info_size not in (None, info):
+        if info > MAX_INFO_VALUES or (self._sizes and self._sizes[2] != info):
             raise ValueError(
                 f"a transition's `info` has {info:,} numbers; it must have the same count at "
                 f"every step, and at most {MAX_INFO_VALUES:,}"
             )
         if not ratio >= 0:
             raise ValueError(f"a transition's `ratio` is {ratio}, and must be 0 or more")
-        self._info_size = info
+        self._sizes = features, next_features, info

@@ -17,6 +17,7 @@ Size = int | Sequence[int] | None
 
 _STRIDE = 0xD1342543DE82EF95  # between the counters of one call of the rule and the next
 _ANGLES = 2**12
+_ONE = np.float64(1).view(np.uint64)
 
 
 @cache
@@ -27,7 +28,9 @@ def _directions() -> NDArray[np.complex128]:
 
 def _fraction(words: Words) -> Floats:
     """From the bits above those of an angle."""
-    return ((words >> np.uint64(12)).view(np.int64) + 0.5) * 2.0**-52
+    fraction = (words >> 12 | _ONE).view(float)  # from 1 to 2
+    fraction -= 1 - 2.0**-53
+    return fraction
 
 
 class PathGenerator:

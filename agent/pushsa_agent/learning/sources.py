@@ -15,6 +15,8 @@ DRAW_BITS = 39
 # SplitMix64 (Steele, Lea and Flood, 2014): the n-th number of a stream is a hash of n, so a
 # draw depends on no block size and needs no generator to be saved.
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_SHIFTS = tuple(map(np.uint64, (30, 27, 31)))
+_FACTORS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 _FEW_PATHS = _FEW_PIECES = 32  # up to here, a loop in Python is quicker than NumPy
 _PIECE = 256  # samples; a power of 2
 _GUIDE_CELLS, _MAX_GUIDE = 16, 2**20  # for each move of the longest row; in all
@@ -22,9 +24,9 @@ Words = NDArray[np.uint64]
 
 
 def scramble(z: Words) -> Words:
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return z ^ (z >> np.uint64(31))
+    z = (z ^ (z >> _SHIFTS[0])) * _FACTORS[0]
+    z = (z ^ (z >> _SHIFTS[1])) * _FACTORS[1]
+    return z ^ (z >> _SHIFTS[2])
 
 
 def path_keys(seed: int, shape: tuple[int, ...]) -> Words:

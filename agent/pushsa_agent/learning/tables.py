@@ -37,15 +37,19 @@ class _Lookup:
     """From each path's sample to its agent's entry of a table."""
 
     def __init__(self, table: Floats, agents: range, replicas: int) -> None:
-        count, samples, *entry = (table := own(table, agents)).shape
-        self._entries = table.reshape(count * samples, *entry)
-        self._firsts = np.arange(count).repeat(replicas) * samples if count > 1 else None
+        self._count, samples, *entry = (table := own(table, agents)).shape
+        self._entries = table.swapaxes(0, 1).reshape(samples * self._count, *entry)
+        self._by_sample = self._entries.reshape(samples, self._count, *entry)
+        self._agent = np.arange(self._count).repeat(replicas)
 
     def __call__(self, samples: Samples) -> Floats:
         """Samples that the agents share stay so, if the table is shared too."""
-        if self._firsts is not None:
-            samples = for_each(samples, len(self._firsts), samples.ndim - 1) + self._firsts
-        return self._entries.take(samples, 0)
+        if self._count == 1:
+            return self._entries.take(samples, 0)
+        if samples.shape[-1] == 1:
+            return self._by_sample.take(samples[..., 0], 0)
+        firsts = for_each(samples * np.intp(self._count), len(self._agent), samples.ndim - 1)
+        return self._entries.take(firsts + self._agent, 0)
 
     def mean(self, samples: Samples) -> Floats:
         """Over the batch, of (round, batch, path)."""
@@ -90,18 +94,17 @@ class _DenseDrift(Drift):
     def prepare(self, samples: Samples) -> Iterator[tuple[Floats, Floats, int]]:
         self.counts, batch = None, samples.shape[1]
         if batch >= _WORTH_COUNTING * self._distinct:
-            self._chunk = for_each(once := _each_once(self._distinct, samples), self._paths)
-            matrices, offsets = self._matrices(once[0]), self._offsets(self._chunk[0])
+            self._chunk = once = _each_once(self._distinct, samples)
+            matrices = self._matrices(once[0])
+            offsets = for_each(self._offsets(once[0]), self._paths, 1)
             for counts in _counts(samples, self._distinct, self._paths):
                 self.counts, shares = counts, counts / batch
                 matrix = einsum("xp,xpkl->pkl", shares[:, : matrices.shape[1]], matrices)
                 yield matrix, einsum("xp,xpk->pk", shares, offsets), 0
             return
         for x in _chunks(samples, self._values):
-            self._chunk = for_each(x, self._paths)
-            yield from zip(
-                self._matrices.mean(x), self._offsets.mean(self._chunk), range(len(x)), strict=True
-            )
+            self._chunk, offsets = x, for_each(self._offsets.mean(x), self._paths, 1)
+            yield from zip(self._matrices.mean(x), offsets, range(len(x)), strict=True)
 
     def observe(self, batch: tuple[Floats, Floats, int]) -> None:
         self._matrix, self._offset, self._place = batch
@@ -120,7 +123,7 @@ class _DenseDrift(Drift):
         return drift
 
     def expand(self, theta: Floats) -> tuple[Floats, Floats]:
-        samples = self._chunk[self._place]
+        samples = for_each(self._chunk[self._place], self._paths, 1)
         each = einsum("bpkl,pl->bpk", self._matrices(samples), theta)
         each += self._offsets(samples)
         batch = len(each) if self.counts is None else self.counts[:, 0].sum()
@@ -257,7 +260,7 @@ class _RankOneDrift(TDDrift):
                 descents -= ahead
             carries = repeat(None) if self._carried is None else terms.carry.take(x)[..., None]
             directions = terms.directions.take(here, 0)
-            yield self._rewards(for_each(x, self._paths)), descents, directions, carries
+            yield for_each(self._rewards(x), self._paths), descents, directions, carries
 
 
 class _OnePathRankOne(_RankOneDrift):
