@@ -15,6 +15,13 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # Nothing here allocates, so counting references (_nrt) would be pure cost.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_inlined: set[Callable[..., Any]] = set()
+
+
+def inlined(function: _Function) -> _Function:
+    """Compile it only within its caller. For a short one with large arguments, that is quicker."""
+    _inlined.add(function)
+    return function
 
 
 def compiled(function: _Function, **constants: int) -> _Function:
@@ -40,6 +47,7 @@ def _bound(function: FunctionType, constants: dict[str, Any], files: set[str]) -
     files.add(code.co_filename)
     for name in code.co_names:
         if isinstance(called := scope.get(name), FunctionType):
-            inner = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+            inline = "always" if called in _inlined else "never"
+            inner = numba.njit(no_cpython_wrapper=True, forceinline=True, inline=inline, **_OPTIONS)
             scope[name] = inner(_bound(called, constants, files))
     return FunctionType(code, scope)

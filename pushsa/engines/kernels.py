@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pushsa.engines.atomics import bump, peek
+from pushsa.engines.compiler import inlined
 from pushsa.engines.engine import CONSENSUS, PUSH_SA
 from pushsa.engines.lanes import (
     LANES,
@@ -91,6 +92,7 @@ class Work(NamedTuple):
     block: Block
 
 
+@inlined
 def _dense_drift(
     tables: Tables, width: int, at: Floats, shrink: float, agent: int, x: int, out: Floats
 ) -> None:
@@ -108,6 +110,7 @@ def _dense_drift(
         store(out, lane, multiply_add(odd, spread(shrink), drift))
 
 
+@inlined
 def _rank_one_drift(
     tables: Tables,
     width: int,
@@ -146,6 +149,7 @@ def _lay_out(rows: Floats, samples: Integers, first: int, out: Floats) -> None:
         transpose(out, n * LANES, rows, (a + n, b + n, c + n, d + n))
 
 
+@inlined
 def _dense_drift_across(
     width: int, at: Floats, shrink: float, agent: int, terms: Floats, out: Floats
 ) -> None:
@@ -162,6 +166,7 @@ def _dense_drift_across(
         store(out, entry, multiply_add(odd, spread(shrink), drift))
 
 
+@inlined
 def _rank_one_drift_across(
     width: int, at: Floats, shrink: float, agent: int, own: Replica, out: Floats
 ) -> None:
@@ -178,6 +183,7 @@ def _rank_one_drift_across(
         store(out, entry, multiply_add(direction, error, zero))
 
 
+@inlined
 def _drift(
     work: Work, width: int, own: Replica, at: Floats, shrink: float, agent: int, x: int, out: Floats
 ) -> None:
@@ -204,7 +210,7 @@ def take_step(work: Work, width: int, own: Replica, round: int, first: int, end:
     for agent in range(first, end):
         own.spare_weight[np.uintp(agent)] = weight = own.weight[np.uintp(agent)]
         shrink, x = 1 / weight, samples[np.uintp(agent)] if OWN_SAMPLES else shared
-        _drift(work, width, own, at, shrink, agent, int(x), drifts)
+        _drift(work, width, own, at, shrink, agent, x, drifts)
         step = spread(size * work.scales[np.uintp(agent)])
         for lane in range(0, width, LANES):
             place, drift = agent * width + lane, load(drifts, lane)
@@ -224,9 +230,11 @@ def _first_arc(block: Block, low: int, high: int, agent: int) -> int:
     return low
 
 
-def _mix(work: Work, width: int, own: Replica, round: int, first: int, end: int) -> None:
+def _mix(
+    block: Block, pushes: bool, width: int, own: Replica, round: int, first: int, end: int
+) -> None:
     """Sums over each agent's senders. Every agent has one, and the arcs are sorted by target."""
-    block, pushes, graph = work.block, work.rule == PUSH_SA, work.block.of_round[round]
+    graph = block.of_round[round]
     given, mixed = (own.spare, own.state) if pushes else (own.state, own.spare)
     arc, last = np.uintp(block.bounds[graph]), np.uintp(block.bounds[graph + 1])
     sums = on_stack(own.drift, AT_ONCE)
@@ -235,7 +243,8 @@ def _mix(work: Work, width: int, own: Replica, round: int, first: int, end: int)
     for agent in range(first, end):
         start = arc
         for part in range(0, width, AT_ONCE):
-            arc, weight, place = start, 0.0, min(part, width - AT_ONCE)
+            arc, weight = start, 0.0
+            place = part if part + AT_ONCE < width else width - AT_ONCE  # the last may overlap
             for lane in range(0, AT_ONCE, LANES):
                 store(sums, lane, spread(0.0))
             while arc < last and block.target[arc] == agent:
@@ -250,6 +259,7 @@ def _mix(work: Work, width: int, own: Replica, round: int, first: int, end: int)
         own.weight[np.uintp(agent)] = weight if pushes else 1.0
 
 
+@inlined
 def add_theta(work: Work, width: int, own: Replica, first: int, end: int) -> None:
     for agent in range(first, end if work.summing == PLAIN_SUM else first):
         shrink = spread(1 / own.weight[np.uintp(agent)])
@@ -258,12 +268,14 @@ def add_theta(work: Work, width: int, own: Replica, first: int, end: int) -> Non
             store(own.total, place, multiply_add(theta, shrink, load(own.total, place)))
 
 
+@inlined
 def _run_rounds(work: Work, own: Replica, barrier: Barrier, start: int, stop: int, me: int) -> None:
     """A thread takes its own part of each half round, and any that a late thread has left.
 
     A half writes nothing that another agent reads in the same half.
     """
     parts, width = len(barrier.cuts) - 1 if SHARES_ROUNDS else 1, WIDTH or work.tables.width
+    pushes = work.rule == PUSH_SA
     for half in range(2 * start, 2 * stop):
         for turn in range(parts):
             part = (me + turn) % parts
@@ -274,8 +286,8 @@ def _run_rounds(work: Work, own: Replica, barrier: Barrier, start: int, stop: in
             ):
                 continue
             first, end, is_second = barrier.cuts[part], barrier.cuts[part + 1], half & 1 == 1
-            if is_second == (work.rule == PUSH_SA):
-                _mix(work, width, own, half >> 1, first, end)
+            if is_second == pushes:
+                _mix(work.block, pushes, width, own, half >> 1, first, end)
             else:
                 take_step(work, width, own, half >> 1, first, end)
             if is_second:
@@ -288,6 +300,7 @@ def _run_rounds(work: Work, own: Replica, barrier: Barrier, start: int, stop: in
                     pass
 
 
+@inlined
 def one_replica(all: Replica, r: int, room: int) -> Replica:
     return Replica(
         all.state[r], all.weight[r], all.total[r], all.theta_total[r], all.trace[r],
