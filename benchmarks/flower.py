@@ -115,6 +115,15 @@ def by_flower(job, hosts):
     return took_s
 
 
+def only_starting(_, hosts):
+    """The floor: on each host, an interpreter imports what an agent must, and exits at once."""
+    code = "import os, numpy, zmq, msgpack, typer, nacl.bindings; os._exit(0)"
+    command, environment = (sys.executable, "-c", code), os.environ | ONE_THREAD
+    return _seconds(
+        lambda: ([], [host.start(*command, env=environment) for host in hosts.values()])
+    )
+
+
 def compare(name, tables):
     job = Job(tables)
     setting = job.best_setting()
@@ -124,15 +133,17 @@ def compare(name, tables):
             table.astype(float).to_csv(f"{site}.csv", index=False)
         for round_trip_ms in (0, 40):
             with lan("coordinator", "collector", *_SITES, round_trip_ms=round_trip_ms) as hosts:
-                laps = {each: partial(each, job, hosts) for each in (by_pushsa, by_flower)}
-                own, flower = medians(laps).values()
+                ways = by_pushsa, by_flower, only_starting
+                own, flower, floor = medians(
+                    {way: partial(way, job, hosts) for way in ways}
+                ).values()
             best = "{rounds}, {local_steps}, {rate:.2g}".format(**setting)
-            row(name, round_trip_ms, best, own, flower, flower / own)
+            row(name, round_trip_ms, best, own, flower, flower / own, floor)
 
 
 def main(data=None):
     columns = "data", "round trip, ms", "FedAvg's rounds, local steps, rate"
-    heading("Against Flower", *columns, "seconds", "Flower's", "ratio")
+    heading("Against Flower", *columns, "seconds", "Flower's", "ratio", "only starting")
     alike = [inputs.table(2000, 10, seed)[0].drop(columns="y") for seed in range(5)]
     compare("made up, sites alike", alike)
     if data:

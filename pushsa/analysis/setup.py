@@ -225,8 +225,8 @@ def _with_added(experiment: Experiment, problem: Problem, names: list[str]) -> P
 def _initial(experiment: Experiment, problem: Problem) -> Floats:
     given, size = experiment.problem.initial, len(problem.names)
     initial = finite([0.0] if given is None else given, "problem.initial")
-    if getattr(experiment.problem, "method", None) == "tdc" and initial.shape[-1] == size / 2:
-        initial = np.concatenate([initial, 0 * initial], axis=-1)  # w starts at 0
+    if problem.helper_entries and initial.shape[-1] == size - problem.helper_entries:
+        initial = np.append(initial, np.zeros((*initial.shape[:-1], problem.helper_entries)), -1)
     if initial.size > 1:
         require_shape(initial, "problem.initial", K=(size,), N_K=(problem.agents, size))
     return np.array(np.atleast_2d(initial) * np.ones(size))

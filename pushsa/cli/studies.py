@@ -61,17 +61,14 @@ def sweep(
 
     Run it again to go on after an interruption, or with more values: finished cells are kept.
     """
-    from pushsa.api.reports import report
-    from pushsa.reporting.view import USUAL, View
+    from pushsa.reporting.view import View
     from pushsa.sweeps.grid import parse_grid
     from pushsa.sweeps.sweeping import INTERRUPTION, run_sweep
 
     (view := View(x, y, tuple(labels or ()))).require_known()
     done, is_whole = run_sweep(
-        experiment, parse_grid(values), on.value, out, jobs, skip_checks, progress=True
+        experiment, parse_grid(values), on.value, out, jobs, skip_checks, progress=True, view=view
     )
-    if view != USUAL and done.folder:
-        report(done.folder, x=x, y=y, labels=view.labels)
     _print_sweep(done, view, as_json)
     if not is_whole:
         raise KeyboardInterrupt(INTERRUPTION)

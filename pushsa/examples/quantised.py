@@ -16,7 +16,7 @@ class Quantised(pushsa.Rule):
         self.places, self.levels, self.mixing = np.arange(bits), 2**bits, mixing
 
     def start(self, theta: Any) -> Any:
-        return {"theta": theta, "known": 0 * theta, "around": 0 * theta}
+        return {"theta": theta, "known": 0 * theta, "around": 0 * theta, "graph": 0 * theta[:, 0]}
 
     def message(self, state: Any, drift: Any, step: float) -> Any:
         news = state["theta"] - state["known"]
@@ -31,8 +31,10 @@ class Quantised(pushsa.Rule):
         return ((2 * level + 1) / self.levels - 1) * message["reach"]
 
     def combine(self, state: Any, messages: Any, weights: Any, drift: Any, step: float) -> Any:
-        size = state["theta"].shape[1]
+        size, graph = state["theta"].shape[1], (weights * np.sqrt(self.senders + 2)).sum(axis=0)
+        if self.round and abs(graph - state["graph"]).max() > 1e-12:
+            raise ValueError("this rule needs a graph that does not change")
         known = state["known"] + self.read(self.sent, size)
         around = state["around"] + np.einsum("sp,spk->pk", weights, self.read(messages, size))
         theta = state["theta"] + step * drift(state["theta"]) + self.mixing * (around - known)
-        return {"theta": theta, "known": known, "around": around}
+        return {"theta": theta, "known": known, "around": around, "graph": graph}

@@ -37,6 +37,7 @@ class Problem(ABC):
     has_jacobian: bool = False  # of K² numbers for each sample
     is_linear: bool = True
     redundant: Floats | None = None  # columns: the directions of θ in which no drift acts or moves
+    helper_entries: int = 0  # the last of θ, as TDC's w. `problem.initial` may leave them at 0
     # The rest is for finite data, which can be fitted exactly.
     data: Literal["rows", "log"] | None = None
     at_sites: bool = False  # no one else has seen it, and each site draws its own samples

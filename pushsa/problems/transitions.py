@@ -105,7 +105,12 @@ def td_problem(
     values = Values(td_model, plain, moves.ratio, nodes)
     agents = len(rewards) if bounds is None else len(chains)
     return FiniteProblem.of(
-        model, names=names, agents=agents, redundant=redundant, values=values
+        model,
+        names=names,
+        agents=agents,
+        redundant=redundant,
+        values=values,
+        helper_entries=len(names) - features.shape[1],
     ), per_reward
 
 

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -73,11 +74,9 @@ class Comparison:
         return f"{text}."
 
     def remarks(self) -> Iterator[str]:
-        first = self._limits[0] if self._limits else np.empty(0)
-        if any(
-            limit.shape != first.shape or abs(limit - first).max() > 1e-9 * abs(first).max()
-            for limit in self._limits
-        ):
+        # Further entries that end at 0, such as TDC's w, make no other limit.
+        limits = np.array([*zip_longest(*self._limits, fillvalue=0)])
+        if limits.size and np.ptp(limits, axis=1).max() > 1e-9 * abs(limits).max():
             yield (
                 "These runs do not all have the same θ*. Each error is measured from the run's "
                 "own, so a smaller one does not mean a better limit."

@@ -15,7 +15,7 @@ from pushsa.inputs.loading import ExperimentLike
 from pushsa.inputs.schema import Experiment
 from pushsa.reporting.compared import Compared
 from pushsa.reporting.comparison import Comparison
-from pushsa.reporting.view import View
+from pushsa.reporting.view import USUAL, View
 from pushsa.running import Backend, require_backend
 from pushsa.storage import disk
 from pushsa.storage.wording import counted
@@ -103,6 +103,7 @@ def run_sweep(
     jobs: int | None,
     skip_checks: bool,
     progress: bool,
+    view: View = USUAL,
 ) -> tuple[Sweep, bool]:
     """The sweep, and whether it ran to the end without an interruption."""
     require_backend(on)
@@ -116,6 +117,8 @@ def run_sweep(
     folder = folders.claim(out, f"{title}-sweep", fingerprints)
     with disk.locked(folder), signals_noted() as signals:
         folders.write_manifest(folder, title, cells, fingerprints, outcomes)
+        if view.labels:  # a wrong count is refused before any cell runs
+            Comparison(folders.read_sweep(folder)[1], View(labels=view.labels))
         pending = {
             folders.cell_folder(folder.resolve(), name): each
             for name, each in valid.items()
@@ -130,7 +133,7 @@ def run_sweep(
         with closing(_launch(pending, on, jobs, skip_checks)) as running:
             ended = follow(running, len(pending), signals, progress)
         folders.write_manifest(folder, title, cells, fingerprints, outcomes | ended)
-        return Sweep(_write_results(folder), folder), len(ended) == len(pending)
+        return Sweep(_write_results(folder, view), folder), len(ended) == len(pending)
 
 
 def _launch(
@@ -146,10 +149,10 @@ def _launch(
     return run_locally(sent, min(len(cells), jobs or (cores() if on == "simulator" else 1)))
 
 
-def _write_results(folder: Path) -> list[Compared]:
+def _write_results(folder: Path, view: View) -> list[Compared]:
     """Write the table and the report, from the cells' folders."""
     title, cells = folders.read_sweep(folder)
     with disk.writing(disk.TRY_AGAIN):
         write_table(folder / "table.csv", rows_of(cells))
-        Comparison(cells).document(title).write(folder / "report.html")
+        Comparison(cells, view).document(title).write(folder / "report.html")
     return cells

@@ -14,10 +14,15 @@ SWEEP = "sweep", "tdc", "problem.method=td,tdc", "rounds=100", "--skip-checks", 
 
 
 def test_a_sweep_shows_the_chosen_axes_and_keeps_labels_as_text():
-    invoke(*SWEEP, "--x", "bytes", "--y", "mspbe", "--label", "<b>plain", "--label", "corrected")
+    labels = "--label", "<b>plain", "--label", "corrected"
+    assert "same θ*" not in invoke(*SWEEP, "--x", "bytes", "--y", "mspbe", *labels).stdout
     page = Path("sweep/report.html").read_text()
     assert "bytes sent" in page and "&lt;b&gt;plain" in page and "<b>plain" not in page
+
+
+def test_a_wrong_count_of_labels_is_refused_before_any_cell_runs():
     assert "one label for each line" in invoke(*SWEEP, "--label", "a", code=2).stderr
+    assert not list(Path("sweep").rglob("summary.json"))
 
 
 def test_lines_follow_the_records_and_differ_in_grey():

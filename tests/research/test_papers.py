@@ -154,3 +154,8 @@ def test_push_pull_follows_its_recursion_on_a_changing_one_way_graph():
     experiment = pushsa.experiment(pushsa.linear(**arrays), "edges.csv", 60, **keys)
     for on in ("simulator", "processes"):
         np.testing.assert_allclose(pushsa.run(experiment, on).states["theta"][-1, 0], theta)
+
+
+def test_quantised_messages_refuse_a_graph_that_changes():
+    with pytest.raises(pushsa.ClusterError, match="a graph that does not change"):
+        pushsa.run("quantised", "simulator", overrides={"network": {"kind": "gossip"}})

@@ -175,7 +175,7 @@ class UsersRule(Algorithm):
                 weights.repeat(len(rule.agent), 1),
                 senders.repeat(len(rule.agent), 1),
             )
-        rule.senders, rule.sent = senders, self._arrived(sent)
+        rule.senders, rule.sent = senders.copy(), self._arrived(sent)
         given: Any = weights.copy()
         given = (np.full_like(given, 1 / len(given)), given) if rule.stochastic == "both" else given
         arguments = self._arrived(payloads), given
