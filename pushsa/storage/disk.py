@@ -94,7 +94,9 @@ def plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        kinds = {*map(type, value)}  # a list may have an item for each of 100,000 agents
+        is_plain = kinds <= {str, int} or (kinds == {float} and math.isfinite(sum(value)))
+        return list(value if is_plain else map(plain, value))
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
@@ -104,7 +106,15 @@ def write_json(path: Path, value: Any, *, durable: bool = True) -> None:
     if isinstance(value, dict) and CHECKSUM in value:
         value[CHECKSUM] = _checksum(value)
     with replacing(path, durable=durable) as file:
-        file.write(json.dumps(value, indent=2, ensure_ascii=False).encode() + b"\n")
+        file.write(f"{_by_lines(value)}\n".encode())
+
+
+def _by_lines(value: Any) -> str:
+    """A line for each key. Python's own `indent` is ten times slower."""
+    text = json.JSONEncoder(ensure_ascii=False).encode
+    if not isinstance(value, dict):
+        return text(value)
+    return "{\n" + ",\n".join(f"  {text({key: value[key]})[1:-1]}" for key in value) + "\n}"
 
 
 def read_json(path: Path, cure: str = "Restore it from a copy.") -> Any:
