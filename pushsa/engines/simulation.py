@@ -170,7 +170,7 @@ class _Simulation:
         self._arcs.note(round, graphs)
         messages = self._messages + graphs.messages().cumsum()
         for reached in engine.advance(Rounds(round, graphs, samples, steps, pauses[1:])):
-            self._messages = int(messages[reached - round - 1])
+            self._messages = float(messages[reached - round - 1])
             yield reached
 
     def _find_divergence(self, saved: Checkpoint, first: int, end: int) -> None:
