@@ -7,13 +7,15 @@ from pushsa_agent.learning.learner import Reading
 from pushsa_coordinator.services.interfaces import Progress, Store
 from pushsa_coordinator.tuning.group import Group
 
-_WORTH_A_THREAD = 2**12  # numbers
+# In numbers. Rounds that are not compiled would have to share the interpreter with the thread.
+_WORTH_A_THREAD, _WORTH_SHARING = 2**12, 2**14
 _MAX_WAITING = 2**20  # numbers. Records come thick at first, and the thread catches up later.
 
 
 class Recorder:
-    def __init__(self, store: Store, threads: ThreadPool) -> None:
+    def __init__(self, store: Store, threads: ThreadPool, *, is_compiled: bool = True) -> None:
         self._store, self._threads = store, threads
+        self._least = _WORTH_A_THREAD if is_compiled else _WORTH_SHARING
         self._waiting: deque[tuple[Progress, Reading, Group | None]] = deque()
         self._job: Job[None] | None = None
 
@@ -22,7 +24,7 @@ class Recorder:
         if self._job and (self._job.is_done or len(self._waiting) * size > _MAX_WAITING):
             self.finish()
         self._waiting.append((progress, reading, group))
-        if size < _WORTH_A_THREAD:
+        if size < self._least:
             self.finish()
         elif self._job is None:
             self._job = Job(self._threads, self._write)

@@ -72,7 +72,8 @@ class _Simulation:
         self._new_engine, self._source, self._compiler = choice
         self._schedule = plan.setup.communication.schedule(self._compiler)
         self._engine: Engine | None = None
-        self._arcs, self._recorder = RecentArcs(), Recorder(store, threads)
+        self._arcs = RecentArcs()
+        self._recorder = Recorder(store, threads, is_compiled=self._compiler is not None)
         self.is_compiling = False  # with no round to lose
         self._log: State = {}  # of the changes of agents
 

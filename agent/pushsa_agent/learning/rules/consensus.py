@@ -10,4 +10,7 @@ class Consensus(Algorithm):
 
     def receive(self, state: State, inbox: Inbox, context: Context) -> State:
         mixed = inbox.weighted_sum()["theta"]
-        return {"theta": mixed + context.step * context.drift(mixed)}
+        moved = context.drift(mixed)
+        moved *= context.step
+        moved += mixed
+        return {"theta": moved}
