@@ -267,8 +267,10 @@ class _OnePathRankOne(_RankOneDrift):
     """As `_OnePathDense`, for a linear drift with no trace."""
 
     def prepare(self, samples: Samples) -> Iterator[Any]:
+        self._error = np.zeros(())  # NumPy is slow to take up a scalar
+        self._slot: Any = self._error.reshape(1).data
         return chain.from_iterable(
-            zip(rewards.ravel().tolist(), descents[:, 0], directions[:, 0], strict=True)
+            zip(rewards.ravel().tolist(), descents[:, 0, 0], directions[:, 0], strict=True)
             for rewards, descents, directions, _ in self._looked_up(samples)
         )
 
@@ -276,7 +278,8 @@ class _OnePathRankOne(_RankOneDrift):
         self._reward, self._descent, self._direction = batch
 
     def at(self, theta: Floats) -> Floats:
-        drift: Floats = self._direction * (self._reward - np.vdot(self._descent, theta))
+        self._slot[0] = self._reward - theta.dot(self._descent).item()
+        drift: Floats = self._direction * self._error
         return drift
 
 
