@@ -19,7 +19,7 @@ from pushsa_coordinator.launch.cores import pin_to_core
 
 def _agent(me, work, folder, keys, ports, barrier, times):
     if folder:
-        pin_to_core(me, work.agents)
+        pin_to_core(me, work.agents, len({hop for hops in work.hops for hop in hops}))
     context = zmq.Context()
     inlet = context.socket(zmq.PULL)
     inlet.curve_server, inlet.curve_secretkey = True, keys[me][1]

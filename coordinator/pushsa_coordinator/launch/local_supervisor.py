@@ -155,12 +155,13 @@ class LocalSupervisor:
         config = ProcessConfig(
             member, self._keys[member], address, restarts=self._restarts.used[member]
         )
+        cluster = self._jobs.cluster
         if member >= 0 and sys.platform == "linux":
             config = replace(config, unix_sockets=True)
-            pin_to_core(member, len(self._jobs.cluster.agent_names))
+            pin_to_core(member, len(cluster.agent_names), cluster.max_neighbours)
         if member == COORDINATOR:
             config = replace(config, listener_fd=self._listener.fileno())
-        role, cluster = self._jobs.role(member), self._jobs.cluster
+        role = self._jobs.role(member)
         return serve(role, cluster, config, should_leave=lambda: os.getppid() != supervisor_pid)
 
 
