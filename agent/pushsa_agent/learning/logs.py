@@ -82,11 +82,8 @@ class OwnLog(NamedTuple):
         )
         kept = np.flatnonzero(self.is_complete(values))
         rows = values if len(kept) == len(values) else values[kept]
-        features, numbers = (
-            np.vstack([rows[:, :size], rows[:, size : 2 * size]]),
-            np.arange(len(kept)),
-        )
-        here, there = np.split(features, 2)
+        features = np.vstack([rows[:, :size], rows[:, size : 2 * size]])
+        (here, there), numbers = np.split(features, 2), np.arange(len(kept))
         there[np.isnan(there)] = 0
         discount, ratio = self.discount * (terminated[kept] == 0), ratio[kept]
         is_joined = np.diff(kept) == 1
