@@ -88,14 +88,9 @@ class _Simulation:
             turn = plan.attendance.next_turn(round) if plan.attendance else tuner.stretch.end
             began_at, stretch = time.monotonic(), tuner.stretch
             end = min(turn, stretch.end, round + min(block_rounds, self._max_block_rounds(round)))
-            try:
-                for reached in self._advance(engine, round, end):
-                    round = reached
-                    self._report(engine, round, is_turn=round == turn)
-            except DivergenceError:
-                self._recorder.finish()
-                self._find_divergence(saved, round, end)
-                raise
+            for reached in self._advance_or_explain(engine, saved, round, end):
+                round = reached
+                self._report(engine, round, is_turn=round == turn)
             now, self.is_compiling = time.monotonic(), False
             if now - began_at < _BLOCK_S:
                 block_rounds = min(2 * block_rounds, _BLOCK_ITEMS)
@@ -173,6 +168,18 @@ class _Simulation:
         for reached in engine.advance(Rounds(round, graphs, samples, steps, pauses[1:])):
             self._messages = float(messages[reached - round - 1])
             yield reached
+
+    def _advance_or_explain(
+        self, engine: Engine, saved: Checkpoint, round: int, end: int
+    ) -> Iterator[int]:
+        """Only the engine's own divergence needs a replay. A record's has its round already."""
+        try:
+            for reached in self._advance(engine, round, end):
+                yield (round := reached)
+        except DivergenceError:
+            self._recorder.finish()
+            self._find_divergence(saved, round, end)
+            raise
 
     def _find_divergence(self, saved: Checkpoint, first: int, end: int) -> None:
         """The compiled engine looks only at a pause, so replay from the last one round by round."""

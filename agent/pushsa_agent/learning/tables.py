@@ -266,9 +266,12 @@ class _RankOneDrift(TDDrift):
 class _OnePathRankOne(_RankOneDrift):
     """As `_OnePathDense`, for a linear drift with no trace."""
 
-    def prepare(self, samples: Samples) -> Iterator[Any]:
+    def __init__(self, terms: RankOneTerms, agents: range, replicas: int) -> None:
+        super().__init__(terms, agents, replicas)
         self._error = np.zeros(())  # NumPy is slow to take up a scalar
         self._slot: Any = self._error.reshape(1).data
+
+    def prepare(self, samples: Samples) -> Iterator[Any]:
         return chain.from_iterable(
             zip(rewards.ravel().tolist(), descents[:, 0, 0], directions[:, 0], strict=True)
             for rewards, descents, directions, _ in self._looked_up(samples)
